@@ -1,8 +1,11 @@
 """Entropic optimal transport between samples on a line, many problems at once."""
 
+import math
+
 import torch
 from torch import Tensor
 
+# No tolerance: stopping early would tie a problem's answer to its pack-mates'.
 ITERATIONS = 100
 
 
@@ -12,38 +15,40 @@ def transport_cost(x: Tensor, z: Tensor, epsilon: Tensor) -> Tensor:
     The value is min over plans π of Σ π·C + ε·Σ π·log(n·m·π); it is not debiased. Each problem
     has its own ε, and its answer does not depend on the others.
     """
-    from ot.batch import bregman_projection_batch
-
     x, z = x.sort().values, z.sort().values
-    problems, n, m = len(x), x.shape[1], z.shape[1]
+    n, m, epsilon = x.shape[1], z.shape[1], epsilon[:, None]
     with torch.no_grad():
-        cost = (x[:, :, None] - z[:, None, :]).square_()
-        kernel = _reduced(cost).div_(-epsilon[:, None, None]).exp_()
+        reduced, of_rows, of_columns = _reduced_cost(x, z)
         # Denormal numbers are slow, and weigh nothing.
+        kernel = reduced.div_(-epsilon[:, None]).clamp_(min=-80).exp_()
         kernel = torch.threshold_(kernel, 1e-30, 0)
-        rows, columns = x.new_full((problems, n), 1 / n), x.new_full((problems, m), 1 / m)
-        # No tolerance: stopping early would tie a problem's answer to its pack-mates'.
-        solved = bregman_projection_batch(kernel, rows, columns, max_iter=ITERATIONS, tol=0)
-        plan = solved["T"]
-        entropy = plan * (plan * (n * m)).clamp_(min=1e-30).log_()
-        value = (plan * cost).sum((1, 2)) + epsilon * entropy.sum((1, 2))
-        pull_x = 2 * (plan.sum(2) * x - (plan * z[:, None, :]).sum(2))
-        pull_z = 2 * (plan.sum(1) * z - (plan * x[:, :, None]).sum(1))
+        transposed = kernel.mT.contiguous().mul_(n / m)
+        # The plan is f_i·K_ij·g_j / m. Its columns sum to 1/m exactly, and its rows to `mass`.
+        g = torch.ones_like(z)[:, None]
+        for _ in range(ITERATIONS):
+            f = torch.bmm(g, transposed).reciprocal_()
+            g = torch.bmm(f, kernel).reciprocal_()
+        mass = (f * torch.bmm(g, transposed))[:, 0] / n
+        pull_x = 2 * (mass * x - (f * torch.bmm(g * z[:, None], transposed))[:, 0] / n)
+        pull_z = 2 * (z - (g * torch.bmm(f * x[:, None], kernel))[:, 0]) / m
+        value = (mass * (of_rows + epsilon * (f[:, 0].log() + math.log(n)))).sum(1)
+        value += (of_columns + epsilon * g[:, 0].log()).mean(1)
     # The gradient is that of Σ π·C with the plan held fixed.
     return value + ((x - x.detach()) * pull_x).sum(1) + ((z - z.detach()) * pull_z).sum(1)
 
 
-def _reduced(cost: Tensor) -> Tensor:
-    """Subtract the potentials of the unregularised problem, which sorting solves.
+def _reduced_cost(x: Tensor, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the cost less the potentials of the unregularised problem, and those potentials.
 
-    What is left is zero along the optimal path and has the same entropic plan, so Sinkhorn
-    converges on it in tens of steps where a cold start at small ε needs thousands.
+    Sorting solves that problem. What is left is zero along its path and has the same entropic
+    plan, so Sinkhorn converges in tens of steps where a cold start at small ε needs thousands.
     """
-    _, n, m = cost.shape
-    row = torch.arange(n - 1, device=cost.device)
-    # Row i hands over to row i + 1 in this column, or between two when the division is exact.
-    right, left = (row + 1) * m // n, ((row + 1) * m - 1) // n
-    rise = cost[:, 1:] - cost[:, :-1]
-    steps = (rise[:, row, left] + rise[:, row, right]) / 2
-    shifted = cost - torch.nn.functional.pad(steps.cumsum(1), (1, 0))[:, :, None]
-    return shifted.sub_(shifted.amin(1, keepdim=True))
+    n, m = x.shape[1], z.shape[1]
+    row = torch.arange(1, n, device=x.device)
+    # A row takes over from the one before in this column, or between two if the division is exact.
+    handover = z[:, row * m // n] + z[:, (row * m - 1) // n]
+    rises = (x[:, 1:] - x[:, :-1]) * (x[:, 1:] + x[:, :-1] - handover)
+    of_rows = torch.nn.functional.pad(rises.cumsum(1), (1, 0))
+    cost = (x[:, :, None] - z[:, None]).square_().sub_(of_rows[:, :, None])
+    of_columns = cost.amin(1)
+    return cost.sub_(of_columns[:, None]), of_rows, of_columns
