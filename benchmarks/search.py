@@ -24,10 +24,10 @@ from fairsweep.api.driving import batches
 from fairsweep.config.points import Point, Sweep, load_sweep
 from fairsweep.config.sweep import Range, Search
 from fairsweep.engine.connect import embedded_ray
+from fairsweep.engine.here import tasks_here
 from fairsweep.results.front import fronts, signs_of, standing, standings
 from fairsweep.results.hypervolume import hypervolume, reference_point
 from fairsweep.results.sweep import SweepResults
-from fairsweep.stages.context import Context
 from fairsweep.stages.execute import execute
 from fairsweep.stages.node import Node
 from fairsweep.stages.plan import Plan
@@ -147,11 +147,8 @@ def run_samplers(work: Sequence[tuple[Contest, str]], keep: Callable[[Result], N
 def compute_alone(sweep: Sweep, plan: Plan, values: dict[str, Any]) -> list[float]:
     """Compute one point with the same stages, and return its validation objectives."""
     point = sweep.point(values)
-    queue = iter([needed(plan, [point])])
-    schedule = Schedule(lambda: next(queue, None))
-    while not schedule.is_done():
-        task = schedule.take()
-        schedule.finish(task, execute(task, Context(plan.store)))
+    for task, context in tasks_here(Schedule.of(needed(plan, [point])), plan.store):
+        execute(task, context)
     results = SweepResults(plan.workspace, plan.record)
     found = standing(results, results.runs_by_point[point.id])
     return reference_point(plan.record.objectives) if found.flaw else found.val[0].tolist()

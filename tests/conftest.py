@@ -49,14 +49,12 @@ def launch_here():
 
     For tests of what stages compute. Tests of scheduling use the real `launch`.
     """
-    from fairsweep.engine.capacity import local_threads
-    from fairsweep.stages.context import Context
+    from fairsweep.engine.here import tasks_here
     from fairsweep.stages.execute import execute
 
     def compute(schedule, store, *_, **__):
-        while not schedule.is_done():
-            task = schedule.take()
-            schedule.finish(task, execute(task, Context(store, local_threads(task))))
+        for task, context in tasks_here(schedule, store):
+            execute(task, context)
 
     def launch(sweep, **options):
         with pytest.MonkeyPatch.context() as patch:

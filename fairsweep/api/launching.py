@@ -117,8 +117,7 @@ def debug(name: str, run: str, *, workspace: StrPath | None = None) -> dict[str,
 
     `run` is `POINT:SEED`, or `POINT` for its first failed seed, or else its first.
     """
-    from fairsweep.engine.capacity import local_threads
-    from fairsweep.stages.context import Context
+    from fairsweep.engine.here import tasks_here
     from fairsweep.stages.execute import run_nodes
 
     space = Workspace(workspace)
@@ -132,14 +131,11 @@ def debug(name: str, run: str, *, workspace: StrPath | None = None) -> dict[str,
         point = Point(stored.id, stored.params, Config.parse(stored.config), layers)
         (fresh,) = planned.add([point], [chosen.seed])
         planned.upload()
-        batches = iter([planned.missing()])
-        schedule = Schedule(lambda: next(batches, None))
-        while not schedule.is_done() and (task := schedule.take()):
-            context = Context(planned.store, local_threads(task))
+        schedule = Schedule.of(planned.missing())
+        for task, context in tasks_here(schedule, planned.store):
             run_nodes(task.nodes, context)
             for reason in context.failures.values():
                 raise ArithmeticError(reason)
-            schedule.finish(task, {})
         # If the data or a plugin has changed since, the run that failed is not this one.
         if fresh.measure == chosen.measure and chosen.failure:
             chosen.failure = None

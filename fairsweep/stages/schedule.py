@@ -121,6 +121,12 @@ class Schedule:
         self._furthest: dict[Key, float] = {}
         self._deaths: Counter[Key] = Counter()
 
+    @classmethod
+    def of(cls, nodes: Sequence[Node], watcher: Watcher | None = None) -> "Schedule":
+        """Return the schedule of these nodes and no more."""
+        batches = iter([nodes])
+        return cls(lambda: next(batches, None), watcher)
+
     def is_done(self) -> bool:
         """Say whether nothing is left, asking for more work first if need be."""
         while not self._open and not self._is_exhausted:

@@ -19,8 +19,7 @@ def task(stage, gpus="auto", cpus="auto"):
 
 
 def schedule_of(nodes, watcher=None):
-    batches = iter([nodes])
-    schedule = Schedule(lambda: next(batches, None), watcher)
+    schedule = Schedule.of(nodes, watcher)
     schedule.is_done()
     return schedule
 
