@@ -10,7 +10,14 @@ from fairsweep.errors import InputError, suggest
 from fairsweep.export.bundle import bundle
 from fairsweep.export.description import CARD, PLUGIN, Description, describe
 from fairsweep.export.destination import DESCRIPTION, WEIGHTS, Destination
-from fairsweep.export.folder import INDEX_CSV, INDEX_JSON, folder_name, write_index, write_model
+from fairsweep.export.folder import (
+    INDEX_CSV,
+    INDEX_JSON,
+    folder_name,
+    refuse_other_sweeps_model,
+    write_index,
+    write_model,
+)
 from fairsweep.export.onnx_file import ONNX, ONNX_WEIGHTS, OnnxWriter
 from fairsweep.results import pick as picking
 from fairsweep.results.front import Standing, fronts, standings
@@ -46,6 +53,8 @@ def export(
     runs = _chosen(results, all_fronts, pick, _listed(points))
     descriptions = [describe(results, run) for run in runs]
     writer = _Writer(results, Destination(Path(out).expanduser()), runs, wanted, register)
+    for run, about in zip(runs, descriptions, strict=True):
+        refuse_other_sweeps_model(writer.destination, run, about)
     uris = {}
     for run, about in zip(runs, descriptions, strict=True):
         uris[folder_name(run)] = writer.write(run, about)

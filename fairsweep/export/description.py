@@ -129,7 +129,7 @@ def _public(value: Any, path: KeyPath) -> Any:
         return [_public(inner, path) for inner in value]
     if not isinstance(value, str):
         return value
-    if path == ("store",) or _SECRET.search(path[-1]):
+    if path == ("store",) or (path[-1] == "strip_prefix" and value) or _SECRET.search(path[-1]):
         return "(removed)"
     if names_files(path):
         return PurePath(value).name

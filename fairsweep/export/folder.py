@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from fairsweep.data.tables import write_csv
+from fairsweep.errors import InputError
 from fairsweep.export.card import model_card
 from fairsweep.export.description import CARD, PLUGIN, Description
 from fairsweep.export.destination import DESCRIPTION, WEIGHTS, Destination
@@ -25,6 +26,16 @@ INDEXED = ("sweep", "point", "seed", "params", "train_on", "objectives", "val", 
 
 def folder_name(run: RunRecord) -> str:
     return f"{run.point}-seed{run.seed}"
+
+
+def refuse_other_sweeps_model(destination: Destination, run: RunRecord, about: Description) -> None:
+    """Two sweeps that differ only in their files give their points the same ids."""
+    file = destination.folder / folder_name(run) / DESCRIPTION
+    if destination.is_ours(file):
+        earlier = json.loads(file.read_bytes())
+        if earlier["sweep"] != about.sweep and earlier["threshold"] != about.threshold:
+            cause = f"export would overwrite this model of the sweep {earlier['sweep']}."
+            raise InputError(cause, "Move it, or choose another --out.", file.parent)
 
 
 def write_model(results: SweepResults, run: RunRecord, about: Description, into: Path) -> Detector:

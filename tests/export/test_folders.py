@@ -10,6 +10,7 @@ from fairsweep.export.card import model_card
 from fairsweep.export.description import describe
 from fairsweep.export.destination import Destination
 from fairsweep.results.sweep import SweepResults
+from fairsweep.store.workspace import Workspace
 
 PLUGIN = """
 from fairsweep.plugin import DETECTORS, Detector, Extracted
@@ -109,6 +110,20 @@ def test_other_formats_stay_only_while_they_are_of_the_same_model(both_scopes, e
     assert not [*folder.glob("**/model.onnx"), *folder.glob("mlflow/MLmodel")]
 
 
+def test_another_sweeps_model_of_the_same_name_is_kept(tiny, export, tmp_path, tmp_path_factory):
+    first, second, _ = tiny.results.record.points
+    export(points=f"{first}:0")
+    before, other = contents(tmp_path), Workspace(tmp_path_factory.mktemp("other"))
+    # As if a sweep on other files had given another model the same id.
+    record = tiny.results.record.model_copy(deep=True)
+    record.name, record.store = "other", tiny.results.store.location
+    record.runs = [r.model_copy(update={"point": first}) for r in record.runs if r.point == second]
+    other.save(record)
+    with pytest.raises(InputError, match=f"model of the sweep {tiny.name}"):
+        fairsweep.export(out=tmp_path, points=first, workspace=other.folder)
+    assert contents(tmp_path) == before
+
+
 def test_the_card_has_results_by_group_and_under_damage(both_scopes, exported):
     card = (exported["head"][0] / "README.md").read_text()
 
@@ -134,6 +149,7 @@ def test_secrets_local_folders_and_markup_stay_out(both_scopes):
     point.config["train"]["mine"] = {"api_key": "hidden", "tokens": 5}
     point.config["datasets"]["studio"] |= {
         "manifest": {"all": ["/home/hidden/faces.csv"]},
+        "strip_prefix": "/home/hidden/",
         "source": "https://me:hidden@example.org/faces?signature=hidden",
     }
     about = describe(results, run)
