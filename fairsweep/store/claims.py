@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from fairsweep.store.entries import MissingEntry, Store
 from fairsweep.store.keys import Key, digest_of
@@ -13,8 +14,9 @@ CLAIM = "claim"
 
 def owner_of(workspace: Workspace, store: Store) -> str:
     """Name a workspace to a store. Its own store moves with it, and so needs no name."""
-    is_own = store.location == workspace.store().location
-    return "" if is_own else f"{socket.gethostname()}:{workspace.folder}"
+    folder = workspace.folder.resolve()
+    is_own = not store.is_remote and Path(store.location).resolve() == folder / "store"
+    return "" if is_own else f"{socket.gethostname()}:{folder}"
 
 
 def claim(

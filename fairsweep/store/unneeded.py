@@ -1,5 +1,6 @@
 """Finding what a store holds that no sweep needs. In doubt, an entry is needed."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -51,6 +52,8 @@ def leftovers(workspace: Workspace, store: Store, records: Sequence[SweepRecord]
 
     def is_unneeded(key: Key) -> bool:
         kind = stage_of(key)
+        if not re.fullmatch("[0-9a-f]{32}", _digest(key)):
+            return False  # a file of the user's, in a folder that also serves as a store
         if kind in COMPANIONS:
             return _digest(key) not in digests
         if kind == "checkpoint":

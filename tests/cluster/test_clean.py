@@ -23,11 +23,11 @@ def space(tiny, tmp_path):
 def test_only_what_no_sweep_needs_is_freed(space, cli):
     store, run = space.store(), space.record().runs[0]
     base, measure = (key.partition("/")[2] for key in (run.base, run.measure))
-    for key in (f"intervals/{measure}", f"reconstructions/{base}-1", "somebody/elses"):
+    for key in (f"intervals/{measure}", f"reconstructions/{base}-1", "some/where", "weights/mine"):
         store.write(key, ARRAYS)
     needed = set(store.sizes())
     kinds = "train embed intervals checkpoint reconstructions table weights plugin probe".split()  # noqa: SIM905
-    for key in (*(f"{kind}/stray" for kind in kinds), f"checkpoint/{base}"):
+    for key in (*(f"{kind}/{'0' * 32}" for kind in kinds), f"checkpoint/{base}"):
         store.write(key, ARRAYS)
     partial = space.folder / "store" / "train" / ".half.partial"
     partial.write_bytes(b"half")
@@ -93,3 +93,14 @@ def test_store_in_doubt_is_left_alone(space):
     for verb in (fairsweep.clean, fairsweep.results):
         with pytest.raises(fairsweep.InputError, match="Upgrade fairsweep"):
             verb(workspace=space.folder)
+
+
+def test_a_store_that_two_workspaces_link_to_is_shared(space, write_sweep, launch_here, tmp_path):
+    scratch = shutil.move(space.folder / "store", tmp_path / "scratch")
+    other = tmp_path / "other"
+    sweep = write_sweep(other, set={"decouple.iterations": 1, "align.lambda": 7})
+    for folder in (space.folder, other):
+        (folder / "store").symlink_to(scratch)
+    launch_here(sweep, workspace=other)
+    fairsweep.clean(free=True, workspace=space.folder)
+    assert launch_here(sweep, workspace=other).computed == {}
