@@ -1,14 +1,13 @@
 """A score file as a further method of a report."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairsweep.api.score_tables import Block, Run, read_scores, runs_of, truth_of
+from fairsweep.api.score_tables import Block, Run, image_names, read_scores, runs_of, truth_of
 from fairsweep.data.attributes import samples_of
 from fairsweep.errors import InputError, suggest
 from fairsweep.report.contenders import Outside, Place, Scored
@@ -29,6 +28,8 @@ def read_outside(
         if "point" in runs[0].name:
             raise InputError("it holds the scores of several points.", "Give each its own file.")
         results, suite = _host(runs[0], sweeps, remarks)
+        for run in runs:
+            run.train_on = suite.train_on
         blocks = {}
         for block in runs[0].blocks:
             place = Place(block.dataset or suite.train_on, *block[1:])
@@ -97,19 +98,10 @@ def _scored(
 
 def _order(rows: pd.DataFrame, truth: pd.DataFrame, block: Block) -> NDArray[np.intp]:
     """Return where each of the sweep's images is in `rows`, wherever either folder lies."""
-    positions = _images(rows).get_indexer(_images(truth))
+    positions = image_names(rows).get_indexer(image_names(truth))
     if (positions < 0).any():
         lacking = truth["path"].iloc[positions.argmin()]
         raise InputError(f"{block.place} has no row for {lacking!r:.200}.", FIX)
     if (rows["label"].to_numpy()[positions] != truth["label"].to_numpy()).any():
         raise InputError(f"{block.place} labels the sweep's images differently.", FIX)
     return positions
-
-
-def _images(rows: pd.DataFrame) -> pd.MultiIndex:
-    """Name images by their paths below the folder that holds them all, and number repeats."""
-    paths = rows["path"].fillna("")
-    first, last = (path.split("/")[:-1] for path in (paths.min(), paths.max()))
-    shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
-    below = paths.str[sum(len(folder) + 1 for folder, _ in shared) :]
-    return pd.MultiIndex.from_arrays([below, below.groupby(below).cumcount()])

@@ -1,6 +1,7 @@
 """A table of per-image scores, from a file or a point, divided into runs and blocks."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -50,7 +51,8 @@ class Run:
         """Return the block's matched threshold. Add to `notes` why there is no sound one."""
         validation = {b.dataset: b for b in self.blocks if b[1:] == ("val", CLEAN, 0)}
         source = self.train_on or block.dataset
-        if not self.train_on and source not in validation and len(validation) == 1:
+        may_borrow = not self.train_on or None in validation
+        if may_borrow and source not in validation and len(validation) == 1:
             (source,) = validation
         if source not in validation:
             of = f" of {source}" if source else ""
@@ -69,7 +71,7 @@ def read_scores(file: Path, *, kind: ScoreKind | None, groups: str | None) -> pd
     """Read a score file, with `score` turned into logit margins."""
     if kind not in (None, *SCORE_KINDS):
         raise InputError(f"unknown kind of score {kind!r}.", suggest(kind, SCORE_KINDS))
-    table = read_manifest(file, need_path=False, groups=groups)
+    table = read_manifest(file, need_path=False, with_scores=True, groups=groups)
     if "score" not in table:
         cause = f"there is no `score` column among {', '.join(table.columns):.300}."
         raise InputError(cause, "Add one that is higher for fakes: probabilities or logits.", file)
@@ -186,3 +188,12 @@ def truth_of(rows: pd.DataFrame, attributes: Sequence[str] | None) -> Samples:
             cause = f"{name!r} has {len(division.names):,} values; the limit is {MOST_GROUPS:,}."
             raise InputError(cause, "Merge them into fewer groups.")
     return samples
+
+
+def image_names(rows: pd.DataFrame) -> pd.MultiIndex:
+    """Name images by their paths below the folder that holds them all, and number repeats."""
+    paths = rows["path"].fillna("")
+    first, last = (path.split("/")[:-1] for path in (paths.min(), paths.max()))
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+    below = paths.str[sum(len(folder) + 1 for folder, _ in shared) :]
+    return pd.MultiIndex.from_arrays([below, below.groupby(below).cumcount()])

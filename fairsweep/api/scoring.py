@@ -15,6 +15,7 @@ from fairsweep.api.score_tables import (
     Run,
     ScoreKind,
     check_attributes,
+    image_names,
     read_scores,
     runs_of,
     truth_of,
@@ -241,7 +242,7 @@ def _aligned(run: Run, block: Block, truth: pd.DataFrame) -> pd.DataFrame:
     if len(rows) != len(truth):
         raise InputError(f"{block.place} has {len(rows):,} rows, not {len(truth):,}.", fix)
     if all("path" in table and table["path"].notna().all() for table in (rows, truth)):
-        positions = _images(rows).get_indexer(_images(truth))
+        positions = image_names(rows).get_indexer(image_names(truth))
         if (positions < 0).any():
             lacking = truth["path"].iloc[positions.argmin()]
             raise InputError(f"{block.place} has no row for {lacking!r:.200}.", fix)
@@ -254,10 +255,6 @@ def _aligned(run: Run, block: Block, truth: pd.DataFrame) -> pd.DataFrame:
     if "label" in _differing(truth, rows):
         raise InputError(f"the same images have other labels in {block.place}.", fix)
     return rows.set_axis(truth.index)
-
-
-def _images(rows: pd.DataFrame) -> pd.MultiIndex:
-    return pd.MultiIndex.from_arrays([rows["path"], rows.groupby("path").cumcount()])
 
 
 def _differing(first: pd.DataFrame, second: pd.DataFrame) -> list[str]:

@@ -42,9 +42,12 @@ def extract(column: pd.Series, pattern: str) -> pd.Series:
 
 
 def plain_name(value: object) -> str:
-    """Return a name with one way to write its spaces and accents, and nothing invisible."""
-    text = unicodedata.normalize("NFC", str(value)).translate(_INVISIBLE)
-    return " ".join(text.split())
+    """Return a name with one way to write its spaces and accents, and nothing invisible.
+
+    `17.0` is `17`: pandas writes a column of whole numbers so once a cell is blank.
+    """
+    text = " ".join(unicodedata.normalize("NFC", str(value)).translate(_INVISIBLE).split())
+    return text[:-2] if text.endswith((".0", ",0")) and text[:-2].isdecimal() else text
 
 
 def group_name(value: object) -> str:

@@ -1,6 +1,7 @@
 """What the public data sets' file names say about videos and forgery methods."""
 
 import re
+from collections import defaultdict
 
 import pandas as pd
 
@@ -50,7 +51,7 @@ def families_from_paths(paths: pd.Series) -> pd.Series:
 def bare_name(video: str) -> str:
     """Return a video's name as its data set gives it: `0_Deepfakes_300_304` is `300_304`."""
     name = _AROUND_NAME.sub("", video.replace("\\", "/").rpartition("/")[2])
-    return name.zfill(3) if name.isdigit() else name
+    return name.lstrip("0").zfill(3) if name.isdigit() else name
 
 
 def originals(table: pd.DataFrame) -> pd.DataFrame:
@@ -60,12 +61,14 @@ def originals(table: pd.DataFrame) -> pd.DataFrame:
     """
     videos = table[["video", "label"]].dropna().drop_duplicates()
     reals, fakes = (videos["video"][videos["label"] == label].tolist() for label in (0, 1))
-    real_by_name = {bare_name(video): video for video in reals}
+    reals_by_name = defaultdict(list)
+    for video in reals:
+        reals_by_name[bare_name(video)].append(video)
     pairs = [
-        (fake, real_by_name[name], position == 0)
+        (fake, real, position == 0)
         for fake in fakes
         for position, name in enumerate(_original_names(bare_name(fake)))
-        if name in real_by_name
+        for real in reals_by_name.get(bare_name(name), ())
     ]
     return pd.DataFrame(pairs, columns=["fake", "real", "is_footage"])
 

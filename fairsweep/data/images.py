@@ -1,17 +1,26 @@
 """Decoding and resizing images."""
 
 from os import PathLike
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 Pixels = NDArray[np.uint8]
 Interpolation = Literal["bilinear", "bicubic", "opencv_bicubic"]
 
 MOST_PIXELS = 64_000_000
+_TURNS: dict[Any, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # Callers spread whole images over threads, which OpenCV's own pool would fight.
 cv2.setNumThreads(0)
@@ -34,11 +43,14 @@ def read_image(path: str | PathLike[str] | BinaryIO) -> Pixels:
         with Image.open(path) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise UnreadableImage(path, f"it has more than {MOST_PIXELS:,} pixels")
-            ImageOps.exif_transpose(image, in_place=True)
-            if image.mode.startswith("I;16"):
+            image.load()
+            # `ImageOps.exif_transpose` writes all tags back, and fails on one of the wrong type.
+            turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation))
+            upright = image if turn is None else image.transpose(turn)
+            if upright.mode.startswith("I;16"):
                 # Pillow's conversion would clip 16-bit grey to white.
-                return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
-            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+                return np.dstack([(np.asarray(upright) >> 8).astype(np.uint8)] * 3)
+            return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UnreadableImage(path, getattr(error, "strerror", None) or str(error)) from None
 

@@ -86,7 +86,11 @@ def _leaks_between(first: pd.DataFrame, second: pd.DataFrame, names: tuple[str, 
     leaks = []
     for kind, column in COLUMN_OF_KIND.items():
         if column in first and column in second and len(first) and len(second):
-            shared = second[is_among(second[column], first[column])]
+            ours, theirs = second[column], first[column]
+            if kind in ("video", "identity"):
+                # A spreadsheet drops the zeros in front of a number.
+                ours, theirs = (names.astype("str").str.lstrip("0") for names in (ours, theirs))
+            shared = second[is_among(ours, theirs)]
             if len(shared):
                 example = shared["path" if kind == "content" else column].iloc[0]
                 leaks.append(Leak(kind, names, int(shared[column].nunique()), example))

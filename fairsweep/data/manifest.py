@@ -28,13 +28,14 @@ def read_manifest(
     *,
     need_path: bool = True,
     need_label: bool = True,
+    with_scores: bool = False,
     groups: str | None = None,
     compression: str | None = None,
 ) -> pd.DataFrame:
     """Return a manifest as a table in the native columns.
 
-    `label` is int8 (1 is fake) and `score` float64; all else is text or missing. Paths are as
-    written, with forward slashes. `attrs["notes"]` holds remarks for the user, and
+    `label` is int8 (1 is fake) and, `with_scores`, `score` float64; all else is text or missing.
+    Paths are as written, with forward slashes. `attrs["notes"]` holds remarks for the user, and
     `attrs["labelling"]` names the labelling of the groups where a format has several.
     """
     needed = [name for name, is_needed in (("path", need_path), ("label", need_label)) if is_needed]
@@ -43,6 +44,8 @@ def read_manifest(
         decoded, code_notes = decode_annotations(_with_native_names(text, needed), groups)
         labelling = decoded.attrs["labelling"]
         table = _typed(decoded)
+        if with_scores and "score" in table:
+            table["score"] = cells.parse_scores(table["score"])
     except InputError as error:
         error.file = error.file or file
         raise
@@ -90,8 +93,6 @@ def _typed(table: pd.DataFrame) -> pd.DataFrame:
         table["label"] = cells.parse_labels(table["label"])
     if "split" in table and table["split"].notna().any():
         table["split"] = cells.parse_splits(table["split"])
-    if "score" in table:
-        table["score"] = cells.parse_scores(table["score"])
     for name in table.columns.intersection([*GROUP_COLUMNS, "forgery"]):
         table[name] = cells.map_distinct(table[name], cells.group_name)
     for name in table.columns.intersection(["video", "identity"]):

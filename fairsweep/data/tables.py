@@ -5,7 +5,7 @@ import itertools
 import re
 import uuid
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -75,8 +75,9 @@ def write_csv(frame: pd.DataFrame, file: Path) -> None:
         if not pd.api.types.is_numeric_dtype(dtype):
             safe.isetitem(position, _neutralised(frame.iloc[:, position]))
     safe.columns = _neutralised(pd.Series(list(frame.columns), dtype=object))
+    is_stream = file.exists() and not file.is_file()
     try:
-        with replacing(file) as partial:
+        with nullcontext(file) if is_stream else replacing(file.resolve()) as partial:
             # With this line ending a lone carriage return in a cell is quoted too.
             ending = "\r\n" if _holds_carriage_return(safe) else "\n"
             safe.to_csv(partial, index=False, lineterminator=ending)
@@ -110,7 +111,7 @@ def _holds_carriage_return(frame: pd.DataFrame) -> bool:
 
 
 def _clean(column: pd.Series) -> pd.Series:
-    column = column.fillna("").str.strip()
+    column = column.fillna("").str.removeprefix("\ufeff").str.strip()  # as in joined files
     if not column.str.startswith("'").any():
         return column
     return column.mask(column.str.match(f"'{_FORMULA}"), column.str[1:])

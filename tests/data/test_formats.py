@@ -1,9 +1,12 @@
 import json
 
+import pandas as pd
 import pytest
 
 from fairsweep.config.experiment import DatasetConfig
 from fairsweep.data.attributes import default_attributes, partition
+from fairsweep.data.footage import originals
+from fairsweep.data.leaks import find_leaks
 from fairsweep.data.manifest import read_manifest
 from fairsweep.data.sources import read_sources
 from fairsweep.errors import InputError
@@ -201,3 +204,23 @@ def test_a_list_mends_an_index_that_files_test_videos_under_train_too(write):
     listed = write("list.txt", "1 Celeb-real/id0_1.mp4")
     table = read_sources(DatasetConfig(manifest=index, videos={"test": listed}))
     assert rows(table, "video split") == [("real/id0_1", "test"), ("real/id0_2", "train")]
+
+
+@pytest.mark.parametrize("written", ["17.0", "017"])
+def test_a_number_is_one_identity_however_it_was_saved(write, written):
+    lines = [f"a.png,0,train,{written},1.0", "b.png,1,test,17,1"]
+    table = read_manifest(write("m.csv", "path,label,split,identity,gender", *lines))
+    assert [leak.kind for leak in find_leaks(table)] == ["identity"]
+    assert table["gender"].nunique() == 1
+
+
+def test_a_listed_video_is_found_without_its_zeros(write):
+    manifest = write("m.csv", "path,label,video", "a.png,0,170", "b.png,0,171")
+    videos = {"test": write("list.txt", "1 YouTube-real/00170.mp4")}
+    table = read_sources(DatasetConfig.parse({"manifest": manifest, "videos": videos}))
+    assert table["split"].tolist() == ["test", "train"]
+
+
+def test_a_fake_is_tied_to_every_copy_of_its_original():
+    table = pd.DataFrame({"video": ["c23/000", "c40/000", "c23/000_003"], "label": [0, 0, 1]})
+    assert originals(table)["real"].tolist() == ["c23/000", "c40/000"]

@@ -1,4 +1,5 @@
 import csv
+import os
 
 import pandas as pd
 import pytest
@@ -22,6 +23,7 @@ SAVED = {
     "quoted decimal commas": CLEAN.replace("0.25", '"0,25"').replace("-1.5", '"-1,5"'),
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "joined files with marks": CLEAN.replace("a/2", f"\ufeff{CLEAN.splitlines()[0]}\na/2"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "header case and spaces": CLEAN.replace("path,label,split", " Image Path , LABEL,Split "),
     "blank rows": "\n" + CLEAN.replace("\n", "\n,,,,,\n\n"),
@@ -40,7 +42,7 @@ SAVED = {
 def read(tmp_path, content, **options):
     file = tmp_path / "manifest.csv"
     file.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_manifest(file, **options)
+    return read_manifest(file, **{"with_scores": True} | options)
 
 
 @pytest.mark.parametrize("content", [CLEAN, *SAVED.values()], ids=["clean", *SAVED])
@@ -123,3 +125,18 @@ def test_written_paths_are_read_back(tmp_path_factory, starts):
     file = tmp_path_factory.getbasetemp() / "round-trip.csv"
     write_csv(pd.DataFrame({"path": paths, "label": 1}), file)
     assert read_manifest(file)["path"].tolist() == paths
+
+
+def test_a_manifest_may_have_a_score_of_another_kind(tmp_path):
+    table = read(tmp_path, CLEAN.replace("0.25", "").replace("-1.5", "high"), with_scores=False)
+    assert table["score"].fillna("").tolist() == ["", "high"]
+
+
+def test_a_pipe_or_a_link_is_written_to_and_not_replaced(tmp_path):
+    pipe, link = tmp_path / "pipe", tmp_path / "link.csv"
+    os.mkfifo(pipe)
+    link.symlink_to("target.csv")
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        for file in (pipe, link):
+            write_csv(pd.DataFrame({"a": [1]}), file)
+        assert reader.read() == (tmp_path / "target.csv").read_text() == "a\n1\n"

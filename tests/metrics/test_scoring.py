@@ -223,3 +223,19 @@ def test_tiny_and_lopsided_files_give_bounds_or_nothing(save, seed):
     other = save(table.assign(score=1 - table["score"]), "other.csv")
     differences = compare(save(table), other, **options)
     assert differences["low"].isna().equals(differences["difference"].isna())
+
+
+def two_splits():
+    scores = {"score": [*range(-20, 20)] * 2, "label": ([0] * 20 + [1] * 20) * 2}
+    paths = [f"faces/{number}.png" for number in range(80)]
+    return pd.DataFrame({"path": paths, "split": ["val"] * 40 + ["test"] * 40, **scores})
+
+
+def test_train_on_needs_no_dataset_column(save):
+    rows = score(save(two_splits().assign(train_on="ffpp")))
+    assert rows.query("threshold == 'matched' and metric == 'fpr'")["value"].tolist() == [0.1, 0.1]
+
+
+def test_compared_images_may_lie_in_another_folder(save):
+    moved = two_splits().assign(path="/data/" + two_splits()["path"])[::-1]
+    assert set(compare(save(two_splits()), save(moved, "moved.csv"))["difference"].dropna()) == {0}

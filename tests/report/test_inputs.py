@@ -74,8 +74,11 @@ def test_allowed_leaks_are_shown(swept, section):
     assert rows == [["street", "train and test", "video", 174]]
 
 
-def test_a_moved_shuffled_score_file_matches_its_source(swept, own_scores, section, tmp_path):
-    table = own_scores[["path", "label", "score", "dataset", "split", "seed", "train_on"]]
+@pytest.mark.parametrize("optional", [["train_on"], []])
+def test_a_moved_shuffled_score_file_matches_its_source(
+    swept, own_scores, section, tmp_path, optional
+):
+    table = own_scores[["path", "label", "score", "dataset", "split", "seed", *optional]]
     table = table.assign(path="elsewhere/" + table["path"].str.rpartition("/")[2])
     study, _ = with_file(swept, table.sample(frac=1, random_state=0), tmp_path)
     study.lineups[0].methods[1:-1] = []
