@@ -66,6 +66,8 @@ class FairAdapter(Method):
         cells = 2 * batch.groups[partners] + labels
         if self.training:
             means, present = cell_means(losses.detach(), cells, len(self.previous))
-            self.weights.copy_(trend_weights(means, self.previous, self.config.gain))
+            self.weights.copy_(
+                trend_weights(means, self.previous, self.config.gain).where(present, 1)
+            )
             self.previous.copy_(means.where(present, self.previous))
         return (self.weights[cells] * losses).mean()

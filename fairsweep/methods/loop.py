@@ -165,9 +165,13 @@ class Trainer:
             terms = self.method.losses(model, output, batch)
             if self.alignment is None or one_group is None:
                 return terms
+            dropouts = [m for m in model.modules() if m.training and isinstance(m, nn.Dropout)]
             # In training mode BatchNorm would learn from this one group, and would also
             # normalise away the very shift that alignment is meant to see.
             model.eval()
+            # Dropout stays on, or its noise on one side would pass for a gap between groups.
+            for module in dropouts:
+                module.train()
             group_output = model(one_group.images)
             model.train()
         return terms | {"alignment": self.alignment(batch, output, one_group, group_output)}

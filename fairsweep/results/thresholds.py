@@ -58,6 +58,8 @@ def degeneracy(
     def reason(finite: bool, flagged: int, auc: float) -> str | None:
         if not finite:
             return "some of its scores are not finite"
+        if not allowed:
+            return f"{reals:,} validation reals are too few for an FPR of {100 * target_fpr:g}%"
         if flagged < needed:
             return f"tied scores hold its FPR at {flagged / reals:.1%}, not {target_fpr:.1%}"
         return None if auc > 0.5 else f"its validation AUC is {auc:.3f}, no better than chance"

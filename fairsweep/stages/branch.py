@@ -71,6 +71,8 @@ class Branch:
         spec, start = model["spec"], model["start"]
         if spec["freeze"] != "all" or not start or start["kind"] != "pretrained":
             return None
+        if not self._inputs.parts.model["encodes_plainly"]:
+            return None
         plain = {name: spec[name] for name in ("backbone", "preprocessing", "freeze")}
         shared = model | {"spec": plain | {"architecture": "plain"}, "plugin": None}
         return self._add("encoder", {"model": shared}, seconds=1, size=self._weights_size)

@@ -15,6 +15,7 @@ from fairsweep.methods.builtin import METHODS
 from fairsweep.metrics.catalog import METRICS, metric_info
 from fairsweep.models.build import initial_model
 from fairsweep.models.detector import DETECTORS
+from fairsweep.models.plain import Plain
 from fairsweep.models.resolve import resolve_model
 from fairsweep.registry import Registry
 
@@ -42,6 +43,7 @@ def describe_model(config: ModelConfig, architecture: str | None) -> Json:
         "start": model.start and {"kind": model.start.kind, "file": str(model.start.file)},
         "needs": dataclasses.asdict(model.needs),
         "channels": model.channels,
+        "encodes_plainly": type(sized).encode is Plain.encode,
         "has_head": model.has_head,
         "parameters": sum(parameter.numel() for parameter in sized.parameters()),
         "notes": list(model.notes),

@@ -9,6 +9,7 @@ from fairsweep.data.attributes import default_attributes, has_attribute, samples
 from fairsweep.data.images import read_image
 from fairsweep.errors import InputError, suggest
 from fairsweep.results.block import left_out
+from fairsweep.results.thresholds import flagged_at_most
 from fairsweep.stages.parts import Json
 from fairsweep.stages.splits import Data, SplitRows
 from fairsweep.store.keys import digest_of
@@ -91,6 +92,9 @@ def plan_evaluation(data: Data, evaluate: EvaluateConfig, described: Json) -> Ev
         omissions += [
             f"no {a} results: a column is missing." for a in wanted if a not in attributes
         ]
+        reals = int((rows.table["label"] == 0).sum())
+        if rows is data.val and not flagged_at_most(reals, evaluate.target_fpr):
+            omissions.append(f"{reals:,} reals are too few for `target_fpr`: runs are degenerate.")
         notes[rows.dataset] += [f"{rows.split}, {sentence}" for sentence in omissions]
     suite = Suite(
         train_on=data.train_on,

@@ -33,9 +33,9 @@ class TrainingInputs:
         """The spec with its class counts, the starting weights, and the precision."""
         spec, of_model = dict(self.parts.model["spec"]), self.parts.model["needs"]
         if self.config.train.epochs or self.config.decouple.iterations:
-            if of_model["groups"] and not spec["groups"]:
+            if of_model["groups"]:
                 spec["groups"] = len(self._group_counts(spec["architecture"]))
-            if of_model["forgeries"] and not spec["forgeries"]:
+            if of_model["forgeries"]:
                 table = self.data.train.table
                 methods = table["forgery"][table["label"] == 1] if "forgery" in table else None
                 spec["forgeries"] = 1 + (1 if methods is None else methods.nunique(dropna=False))
@@ -107,7 +107,7 @@ class TrainingInputs:
     @cached_property
     def iteration(self) -> Json:
         """The inputs that all iterations of `refit` or `round` share."""
-        align = self.config.align
+        align, train = self.config.align, self.config.train
         head_lr = HEAD_SCOPE_LR / math.sqrt(self.parts.model["channels"])
         lr = align.lr or (head_lr if align.scope == "head" else FULL_SCOPE_LR)
         recipe = _recipe(align, lr, align.sampler)
@@ -122,7 +122,7 @@ class TrainingInputs:
         recipe |= {
             "augment": sorted(self.needs["augment"]),
             "views": self.needs["views"],
-            "sam_rho": TrainConfig().sam_rho if self.parts.method["sam"] else 0,
+            "sam_rho": train.sam_rho if self.parts.method["sam"] and train.sam is not False else 0,
         }
         data = self.examples(user or self._group_user, forgeries=self.needs["forgeries"])
         return shared | {"recipe": recipe, "data": data, "method": self.parts.method["part"]}

@@ -14,7 +14,7 @@ STAGE_VERSIONS = {
     "embed": 1,
     "index": 1,
     "refit": 1,
-    "round": 1,
+    "round": 2,
     "prune": 1,
     "scores": 1,
     "measure": 1,

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import fairsweep
+from fairsweep.api.launching import prepare
 from fairsweep.errors import InputError
 from fairsweep.methods.builtin import METHODS
 from fairsweep.stages.weights import load_runner
+from fairsweep.store.workspace import Workspace
 from tests.conftest import ROOT
 
 SWEEP = ROOT / "sweeps/methods.yaml"
@@ -58,3 +60,27 @@ def test_decoupling_alignment_and_pruning_compose(tmp_path, write_sweep, launch_
     assert np.isfinite(scores).all() and len(np.unique(scores, axis=0)) == 8
     for run in results.record.runs:
         assert load_runner(store, run.weights, run.head).model.mask.mean() == 0.75
+
+
+@pytest.mark.parametrize(("sam", "rho"), [(None, 0.05), (False, 0)])
+def test_pg_fdds_rounds_follow_the_sam_switch(tmp_path, write_sweep, sam, rho):
+    settings = {"train": {"method": "pg_fdd", "sam": sam}, "align.scope": "full"}
+    file = write_sweep(tmp_path, set=settings | {"decouple.iterations": 1})
+    sweep, plan = prepare(
+        file, None, (), None, None, False, Workspace(tmp_path.parent / "refusals")
+    )
+    (run,) = plan.add(sweep.points(), [0])
+    assert plan.nodes[run.weights].inputs["recipe"]["sam_rho"] == rho
+
+
+@pytest.mark.slow
+def test_an_export_trains_on_with_more_groups(tmp_path, write_sweep, launch_here):
+    short = {"train.epochs": 1, "evaluate.perturbations": [], "datasets.studio.scale": 0.05}
+    sweep = write_sweep(tmp_path, set=short | {"train.method": "pg_fdd"})
+    first = launch_here(
+        sweep, overrides={"model.neck": 16, "train.groups": "gender"}, workspace=tmp_path
+    )
+    (point,) = first.results.record.points
+    (entry,) = fairsweep.export(out=tmp_path / "out", points=point, workspace=tmp_path)
+    further = {"model.checkpoint": tmp_path / "out" / entry["folder"]}
+    assert not launch_here(sweep, overrides=further, workspace=tmp_path).failed

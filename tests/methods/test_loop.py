@@ -194,3 +194,15 @@ def test_augmentation_repeats_by_seed_on_any_thread():
     assert not torch.equal(here[0], here[1])
     assert len(here[0].unique(dim=0)) > 4  # copies of one image, as a second view is
     assert (EXAMPLES.inputs == make_examples().inputs).all()
+
+
+def test_both_sides_of_an_alignment_have_dropout():
+    def alignment(batch, output, one_group, group_output):
+        dropped.extend(
+            (each.features == 0).float().mean().item() for each in (output, group_output)
+        )
+        return output.margins.mean()
+
+    dropped = []
+    trained(model=make_model("f3net"), batch_size=16, hooks={"alignment": alignment})
+    assert len(dropped) == 2 and min(dropped) > 0.45

@@ -37,3 +37,7 @@ def test_degenerate_runs_say_why():
     for reason, word in zip(reasons[2:], ("AUC", "tied", "finite"), strict=True):
         assert word in reason
     assert "no reals" in degeneracy(runs, np.ones(200, bool), 0.1)[0]
+
+
+def test_a_target_that_flags_no_real_is_degenerate():
+    assert "too few" in degeneracy(np.arange(200.0)[None], IS_FAKE, 0.001)[0]

@@ -177,3 +177,34 @@ def test_a_frozen_backbone_is_embedded_once_for_all_seeds(
     assert not launched.failed
     # Once for train, and twice each for val and test.
     assert (launched.computed["train"], launched.computed["embed"]) == (3, 5)
+
+
+def test_a_frozen_detector_with_its_own_encoding_is_scored_by_it(
+    workspace, write_sweep, launch_here, tmp_path
+):
+    import timm
+    from safetensors.torch import save_file
+
+    from fairsweep.data.images import read_image
+    from fairsweep.stages.weights import load_runner
+
+    save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "backbone.safetensors")
+    (tmp_path / "doubled.py").write_text(
+        "from fairsweep.models.plain import Plain\n"
+        "from fairsweep.plugin import DETECTORS\n"
+        "@DETECTORS.register('doubled')\n"
+        "class Doubled(Plain):\n"
+        "    def encode(self, images):\n"
+        "        return 2 * super().encode(images)\n"
+    )
+    model = {"freeze": "all", "pretrained": "backbone.safetensors", "detector": "doubled"}
+    sweep = write_sweep(
+        tmp_path, set={"model": model, "plugins": ["doubled.py"], "train.epochs": 1}
+    )
+    results = launch_here(sweep, workspace=workspace).results
+    (run,) = results.record.runs
+    paths = results.table(results.suite(run).splits[0].table)["path"]
+    from_pixels = load_runner(results.store, run.weights).margins(
+        np.stack([*map(read_image, paths)])
+    )
+    np.testing.assert_allclose(results.scores(run, 0), from_pixels, rtol=0.05, atol=0.01)
