@@ -9,6 +9,7 @@ from typing import Any
 
 from fairsweep.privacy import stay_offline
 from fairsweep.store.workspace import Workspace
+from fairsweep.tracking.experiments import Experiment, OwnExperiment
 
 
 def tracking_uri(workspace: Workspace) -> str:
@@ -16,6 +17,18 @@ def tracking_uri(workspace: Workspace) -> str:
     database = (workspace.folder / "mlflow.db").as_posix()
     escaped = database.replace("%", "%25").replace("?", "%3F")
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{escaped}"
+
+
+def is_own_database() -> bool:
+    return not os.environ.get("MLFLOW_TRACKING_URI")
+
+
+def open_experiment(workspace: Workspace, name: str) -> Experiment:
+    client = open_client(workspace)
+    found = experiment_id(client, workspace, name)
+    return (
+        OwnExperiment(client, found, workspace) if is_own_database() else Experiment(client, found)
+    )
 
 
 def open_client(workspace: Workspace) -> Any:
@@ -46,7 +59,7 @@ def experiment_id(client: Any, workspace: Workspace, name: str) -> str:
         artifacts = None if is_served else (workspace.folder / "artifacts").as_uri()
         tags = {"mlflow.experimentKind": "custom_model_development"}
         return client.create_experiment(name, artifacts, tags)
-    if not os.environ.get("MLFLOW_TRACKING_URI"):
+    if is_own_database():
         _follow_workspace(workspace, experiment)
     if experiment.lifecycle_stage != "active":
         client.restore_experiment(experiment.experiment_id)

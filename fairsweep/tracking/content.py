@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from fairsweep.config.layers import flatten
@@ -63,6 +64,7 @@ def run_metrics(
                     yield safe_key(name), value, level
 
 
+@lru_cache(maxsize=4096)
 def safe_key(text: str) -> str:
     """Spell out the characters that MLflow refuses in a name, keeping different names apart."""
     spelt = re.sub(r"[^\w\-. /]|(?<![^/])[./]|/$", lambda m: f"_{ord(m[0]):x}_", text)
