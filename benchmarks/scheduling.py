@@ -86,8 +86,8 @@ def simulate(folder: Path, slots: int, seeds: int, points: int) -> None:
     space = Workspace(folder / "workspace")
     sweep, plan = prepare(folder / "sweep.yaml", None, (), range(seeds), None, False, space)
     plan.add(sweep.points(), sweep.spec.seeds)
-    log, batches = Log(slots), iter([plan.missing()])
-    schedule = log.schedule = Schedule(lambda: next(batches, None), log)
+    log = Log(slots)
+    schedule = log.schedule = Schedule.of(plan.missing(), log)
     threading.Thread(target=log.watch, daemon=True).start()
     # Ray would start a process for each logical CPU at once, on however few real ones.
     patient = {"RAY_enable_worker_prestart": "0", "RAY_worker_register_timeout_seconds": "900"}

@@ -1,5 +1,7 @@
 """What the cluster has, and what each trial asks of it."""
 
+import dataclasses
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -24,9 +26,10 @@ class Shape(NamedTuple):
 
 
 class Capacity:
-    """The nodes' resources, and the trials that now hold some of them."""
+    """The nodes' resources, and the slots that trials now hold. A private Ray has one node."""
 
-    def __init__(self, nodes: Iterable[Shape] = ()) -> None:
+    def __init__(self, nodes: Iterable[Shape] = (), *, is_private: bool = False) -> None:
+        self._is_private = is_private
         self.running: Counter[Shape] = Counter()
         self._nodes: Counter[Shape] = Counter()
         # Kinds of node are remembered, so that losing the last GPU node for a while neither
@@ -57,12 +60,29 @@ class Capacity:
             share = min((node.cpus - 1) / node.holds(Shape(0, gpus)) for node in able)
             cpus = min(MOST_CPUS_PER_GPU, max(1, int(share)))
         elif cpus == "auto":
-            cpus = min(MOST_CPUS_ALONE, *(node.cpus for node in able))
+            # Two trials side by side beat one on twice the threads.
+            share = min(node.cpus for node in able) // (2 if self._is_private else 1)
+            cpus = min(MOST_CPUS_ALONE, max(1, share))
         if all(node.cpus < cpus for node in able):
             raise _too_much("cpus", cpus, max(node.cpus for node in able))
         if gpus:
             self._gpu_shapes.add(Shape(cpus, gpus))
         return Shape(cpus, gpus) if task.uses_gpu or not gpus else Shape(1, 0)
+
+    def threads(self, task: Task) -> int:
+        """Return a task's threads. All else waits for a base model, so it may take several slots.
+
+        Asking Ray for another shape instead would cost a new worker.
+        """
+        shape = self.shape(task)
+        is_free = self._is_private and task.resources["cpus"] == "auto" and not shape.gpus
+        if is_free and task.stage == "train":
+            return int(min(MOST_CPUS_ALONE, *(node.cpus for node in self._kinds)))
+        return max(1, int(shape.cpus))
+
+    def width(self, task: Task) -> int:
+        """Return how many slots of its shape a task holds."""
+        return math.ceil(self.threads(task) / max(1, self.shape(task).cpus))
 
     def whole_node(self, shape: Shape) -> Shape:
         """Widen a shape to all the CPUs of the smallest node that holds it."""
@@ -84,13 +104,16 @@ class Capacity:
             cpus -= max((self.slots(other) * other.cpus for other in self._gpu_shapes), default=0)
             cpus -= sum(n * other.cpus for other, n in self.running.items() if not other.gpus)
         room = min(Shape(cpus, gpus).holds(shape), self.slots(shape) - self.running[shape])
+        room //= self.width(task)
         return room if self.running[shape] else max(1, room)
 
 
 def local_threads(task: Task) -> int:
     """Return the threads that a task would get from Ray on this machine's CPUs."""
-    asked = task.resources["cpus"]
-    return min(MOST_CPUS_ALONE, granted_cpus()) if asked == "auto" else max(1, int(asked))
+    if (asked := task.resources["cpus"]) != "auto":
+        return max(1, int(asked))
+    on_cpus = dataclasses.replace(task.nodes[0], job={"resources": {"gpus": 0, "cpus": asked}})
+    return Capacity([Shape(granted_cpus(), 0)], is_private=True).threads(Task([on_cpus]))
 
 
 def _too_much(kind: str, asked: float, most: float) -> InputError:

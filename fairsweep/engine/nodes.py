@@ -76,7 +76,7 @@ class Nodes:
     def __init__(
         self, store: Store, record: SweepRecord, cluster: Cluster | None, say: Callable[[str], None]
     ) -> None:
-        self.cluster, self.capacity = cluster, Capacity()
+        self.cluster, self.capacity = cluster, Capacity(is_private=cluster is None)
         driver = ray.get_runtime_context().get_node_id()
         self.places = {"store": store.location, "cache": str(store.cache), "driver": driver}
         self._store, self._record, self._say = store, record, say

@@ -33,6 +33,7 @@ class Handed:
 
     task: Task | None
     shape: Shape
+    width: int
     when: float
     is_innocent: bool = False
 
@@ -71,12 +72,13 @@ class StageSearcher(tune.search.Searcher):
             return None
         if task and shape in self._warm_ups:
             self._warm_ups.remove(shape)
-        threads = max(1, int(shape.cpus))
+        threads = self._capacity.threads(task) if task else 1
+        width = self._capacity.width(task) if task else 1
         if task and self._schedule.is_last_try(task):
             # It may have lacked only the memory that its neighbours took.
-            shape = self._capacity.whole_node(shape)
-        self._capacity.running[shape] += 1
-        self._handed[trial_id] = Handed(task, shape, time.monotonic())
+            shape, width = self._capacity.whole_node(shape), 1
+        self._capacity.running[shape] += width
+        self._handed[trial_id] = Handed(task, shape, width, time.monotonic())
         return {"task": Parcel(task), "threads": threads, **self._nodes.places, **shape._asdict()}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
@@ -85,7 +87,7 @@ class StageSearcher(tune.search.Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         handed = self._handed.pop(trial_id)
-        self._capacity.running[handed.shape] -= 1
+        self._capacity.running[handed.shape] -= handed.width
         self._ended.append((handed, None if error else result))
 
     def acquit(self, trial_id: str) -> None:

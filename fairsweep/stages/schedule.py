@@ -21,16 +21,17 @@ class Kind:
     uses_gpu: bool = True
 
 
-# Most urgent first: cheap work that finishes runs, then the starts of long chains.
+# Most urgent first: what finishes runs, then the starts of long chains. Refits come last, since
+# they can be divided over whichever slots are left.
 KINDS = (
     Kind(("measure",), 32, 256, uses_gpu=False),
-    Kind(("refit",), 64, 512),
-    Kind(("index",)),
     Kind(("encoder", "train")),
+    Kind(("index",)),
     Kind(("round",)),
     Kind(("prune",), 8, 8),
     # Several models in one trial share the decoding and the damage.
     Kind(("embed", "scores"), 1, 4),
+    Kind(("refit",), 64, 512),
 )
 KIND_OF = {stage: kind for kind in KINDS for stage in kind.stages}
 # Times that a lone task's worker may die without getting further.

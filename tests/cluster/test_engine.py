@@ -27,7 +27,7 @@ def schedule_of(nodes, watcher=None):
 def fill(capacity, wanted):
     count = 0
     while capacity.free_slots(wanted) > 0:
-        capacity.running[capacity.shape(wanted)] += 1
+        capacity.running[capacity.shape(wanted)] += capacity.width(wanted)
         count += 1
     return count
 
@@ -44,6 +44,17 @@ def test_cpu_trials_leave_the_gpus_their_cpus():
     capacity = Capacity([Shape(4, 0), Shape(17, 2)])
     assert fill(capacity, task("measure")) == 21 - 16
     assert fill(capacity, task("train")) == 2
+
+
+@pytest.mark.parametrize(
+    ("cpus", "training", "others"), [(1, (1, 1), (1, 1)), (2, (2, 1), (1, 2)), (16, (4, 4), (4, 4))]
+)
+def test_on_a_small_machine_only_base_training_takes_all_cores(cpus, training, others):
+    for stage, (threads, at_once) in (("train", training), ("round", others)):
+        capacity = Capacity([Shape(cpus, 0)], is_private=True)
+        assert capacity.shape(task(stage)) == capacity.shape(task("measure"))
+        assert (capacity.threads(task(stage)), fill(capacity, task(stage))) == (threads, at_once)
+        assert capacity.free_slots(task("embed")) == 0
 
 
 def test_shapes_share_the_gpus():
