@@ -17,6 +17,8 @@ from fairsweep.models.folding import folded
 
 # For inference: a CPU wants a batch that stays in its cache, a GPU one that fills it.
 PIXELS_PER_BATCH = {"cpu": 32 * 128**2, "cuda": 128 * 224**2}
+# In bfloat16, oneDNN's gradient is garbage for a strided convolution whose input has shrunk to 1×1.
+LEAST_SIDE_FOR_BFLOAT16 = 32
 
 
 def best_device() -> torch.device:
@@ -82,6 +84,8 @@ class Runner:
             for training in (False, True)
         }
         preprocessing = model.spec.preprocessing
+        if self.device.type == "cpu" and preprocessing.image_size < LEAST_SIDE_FOR_BFLOAT16:
+            self._bfloat16[True] = False
         self.batch_size = max(2, PIXELS_PER_BATCH[self.device.type] // preprocessing.image_size**2)
         mean, std = torch.tensor(preprocessing.mean), torch.tensor(preprocessing.std)
         # A whole row of pixels, since broadcasting over three values does not vectorise.

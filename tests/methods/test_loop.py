@@ -206,3 +206,13 @@ def test_both_sides_of_an_alignment_have_dropout():
     dropped = []
     trained(model=make_model("f3net"), batch_size=16, hooks={"alignment": alignment})
     assert len(dropped) == 2 and min(dropped) > 0.45
+
+
+def test_the_smallest_images_get_a_true_gradient():
+    def last_stride_gradient(precision):
+        runner = Runner(make_model(side=16), precision)
+        with runner.autocast(training=True):
+            runner.model.train()(runner.inputs(EXAMPLES.inputs[:, :16, :16])).margins[0].backward()
+        return runner.model.trunk.layer4[0].conv1.weight.grad
+
+    torch.testing.assert_close(last_stride_gradient("bfloat16"), last_stride_gradient("float32"))
