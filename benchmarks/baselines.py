@@ -125,8 +125,8 @@ def features_of(job, model, split, condition=CLEAN):
         return torch.cat([extract(model, images) for images in split.batches(rows, condition)])
 
 
-def train_base(job, splits):
-    torch.manual_seed(0)
+def train_base(job, splits, seed):
+    torch.manual_seed(seed)
     model, train, val = new_model(job), splits["train"], splits["val"]
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, fused=job["style"] == "careful")
     steps = job["epochs"] * math.ceil(len(train) / 32)
@@ -253,7 +253,7 @@ def metrics_of(scores, split, matched):
 
 
 def embed_all(job, model, splits):
-    conditions = [CLEAN, *(DAMAGED if job["scope"] == "head" else ())]
+    conditions = [CLEAN, *(DAMAGED if job["perturbed"] else ())]
     return {
         (name, condition): features_of(job, model, splits[name], condition).half().cpu().numpy()
         for name in ("val", "test")
@@ -261,10 +261,10 @@ def embed_all(job, model, splits):
     }
 
 
-def prepare(job):
+def prepare(job, seed):
     """Return what the points of a sweep can share."""
     splits = load_splits(job)
-    model = train_base(job, splits)
+    model = train_base(job, splits, seed)
     if job["scope"] == "full":
         return {"splits": splits, "weights": model.cpu().state_dict()}
     features = features_of(job, model, splits["train"])
@@ -286,7 +286,7 @@ def trial(config, job, shared):
 
     began, point = time.perf_counter(), config["point"]
     torch.set_num_threads(job["threads"])
-    shared = shared or prepare(job)
+    shared = shared or prepare(job, point["seed"])
     splits = shared["splits"]
     if job["scope"] == "head":
         fitted = (shared[name] for name in ("head", "features", "index"))
@@ -321,7 +321,8 @@ def main(file):
     os.chdir(Path(file).parent)
     job["mlflow"] = f"sqlite:///{Path('mlflow.db').absolute()}"
     mlflow.MlflowClient(job["mlflow"]).search_experiments()
-    shared = prepare(job) if job["style"] == "careful" else None
+    seed, *others = {point["seed"] for point in job["points"]}
+    shared = prepare(job, seed) if job["style"] == "careful" and not others else None
     ray.init(address="local", include_dashboard=False)
     cpus, gpus = (int(ray.cluster_resources().get(name, 0)) for name in ("CPU", "GPU"))
     slots = min(len(job["points"]), gpus or cpus)

@@ -1,52 +1,63 @@
 """The `train` and `scores` stages, from files to the store, against the model on ready tensors."""
 
+import importlib
 import json
 import math
 import time
+from collections import Counter
 
 import torch
 import torch.nn.functional as F
 
-from fairsweep.config.points import load_sweep
+from fairsweep.api.launching import prepare
 from fairsweep.engine.capacity import local_threads
-from fairsweep.stages.context import Context
+from fairsweep.engine.here import tasks_here
+from fairsweep.models.device import reusing_memory, use_threads
+from fairsweep.results.sweep import SweepResults
 from fairsweep.stages.execute import run_nodes
-from fairsweep.stages.plan import Plan
-from fairsweep.stages.schedule import Schedule
+from fairsweep.stages.node import Node
+from fairsweep.stages.schedule import Schedule, Task
 from fairsweep.stages.weights import load_runner
-from fairsweep.store.record import SweepRecord
 from fairsweep.store.workspace import Workspace
 
 TIMED_STEPS = 40
 
 
-def against_bare_model(config, folder):
-    """Yield each kind of work with the stage's seconds, and the bare model's for as many images."""
-    (folder / "config.yaml").write_text(json.dumps(config | {"train": {"epochs": 2}}))
-    settings = {"evaluate.perturb_on": ["data/test"]}
+def stage_seconds(config, settings, folder):
+    """Compute one run in this process. Return each stage's seconds, and the results."""
+    (folder / "config.yaml").write_text(json.dumps(config))
     (folder / "sweep.yaml").write_text(json.dumps({"config": "config.yaml", "set": settings}))
-    sweep = load_sweep(folder / "sweep.yaml")
-    plan = Plan(Workspace(folder / "workspace"), SweepRecord(name="bench", launch={}), sweep)
-    (run,) = plan.add(sweep.points(), [0])
+    space = Workspace(folder / "workspace")
+    sweep, plan = prepare(folder / "sweep.yaml", None, (), None, None, False, space)
+    plan.add(sweep.points(), [0])
     plan.upload()
-    batches, seconds = iter([plan.missing()]), {"train": 0, "scores": 0, "measure": 0}
-    schedule = Schedule(lambda: next(batches, None))
-    while not schedule.is_done():
-        task, began = schedule.take(), time.perf_counter()
-        context = Context(plan.store, local_threads(task))
+    seconds = Counter()
+    for task, context in tasks_here(Schedule.of(plan.missing()), plan.store):
+        began = time.perf_counter()
         run_nodes(task.nodes, context)
         seconds[task.stage] += time.perf_counter() - began
-        schedule.finish(task, {})
+        assert not context.failures
+    return seconds, SweepResults(space, plan.record)
 
-    tables = next(iter(plan.record.suites.values())).datasets["data"].tables
-    train, val, test = (len(context.table(tables[name])) for name in ("train", "val", "test"))
-    step, forward = _bare_seconds_per_image(load_runner(plan.store, run.weights))
-    yield "Training, with decoding", seconds["train"], 2 * (train * step + val * forward)
+
+def against_bare_model(config, folder):
+    """Yield each kind of work with the stage's seconds, and the bare model's for as many images."""
+    importlib.import_module("fairsweep.stages.train")  # imports are no part of a throughput
+    seconds, results = stage_seconds(config, {"evaluate.perturb_on": ["data/test"]}, folder)
+    (run,) = results.record.runs
+    tables = results.suite(run).datasets["data"].tables
+    train, val, test = (len(results.table(tables[name])) for name in ("train", "val", "test"))
+    runner, epochs = load_runner(results.store, run.weights), config["train"]["epochs"]
+    step, forward = _bare_seconds_per_image(runner, "train")
+    yield "Training, with decoding", seconds["train"], epochs * (train * step + val * forward)
+    _, forward = _bare_seconds_per_image(runner, "scores")
     yield "Evaluation under 20 perturbations", seconds["scores"], (val + 21 * test) * forward
 
 
-def _bare_seconds_per_image(runner):
-    """Use the same device, threads, layout and precision, and the best of three batch sizes."""
+@reusing_memory()
+def _bare_seconds_per_image(runner, stage):
+    """Use the stage's device, threads, layout and precision, and the best of three batch sizes."""
+    use_threads(local_threads(Task([Node(stage, "", job={"resources": {"cpus": "auto"}})])))
     model, side = runner.model, runner.model.spec.preprocessing.image_size
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 
@@ -71,6 +82,7 @@ def _bare_seconds_per_image(runner):
         with torch.inference_mode(), runner.autocast(training=False):
             return model(images).logits
 
+    model.eval()
     forward = min(per_image(infer, size) for size in (32, 64, 128))
     model.train()
     return per_image(train, 32), forward
