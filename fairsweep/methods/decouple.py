@@ -5,7 +5,8 @@ From "Decoupling Bias, Aligning Distributions". `cosine` is the form that the au
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from fairsweep.methods.feed import Examples
 from fairsweep.models.device import Runner
 
 INDEX_BATCH = 64
+CHANNELS_IN_CACHE = 128
 
 
 def batch_index(maps: Tensor, groups: Tensor, distance: str, temperature: float) -> Tensor | None:
@@ -23,24 +25,38 @@ def batch_index(maps: Tensor, groups: Tensor, distance: str, temperature: float)
 
     A small value means that the channel clusters samples by group. None if no sample counts.
     """
-    maps = maps.float().transpose(0, 1)
-    same_group = groups[:, None] == groups
-    others = ~torch.eye(len(groups), dtype=torch.bool, device=groups.device)
+    groups, order = groups.sort(stable=True)
+    ends = groups.unique_consecutive(return_counts=True)[1].cumsum(0).tolist()
+    # Only the released form takes a sample for its own neighbour.
+    least = 1 if distance == "cosine" else 2
+    members = [slice(*span) for span in pairwise([0, *ends]) if span[1] - span[0] >= least]
+    if len(groups) < 2 or not members:
+        return None
+    by_channel = maps[order].float().transpose(0, 1)
+    parts = by_channel.split(CHANNELS_IN_CACHE) if maps.is_cpu else [by_channel]
+    return torch.cat([_loss(part.contiguous(), members, distance, temperature) for part in parts])
+
+
+def _loss(maps: Tensor, members: Sequence[slice], distance: str, temperature: float) -> Tensor:
+    """Take maps (channels, batch, positions). Terms that are constant along a row cancel."""
     if distance == "cosine":
         unit = F.normalize(maps, dim=2)
-        closeness = (unit @ unit.transpose(1, 2) - 1) / temperature
+        closeness = (unit @ unit.mT).div_(temperature)
     else:
         centred = maps - maps.mean(1, keepdim=True)
-        squares = centred.square().sum(2)
-        products = centred @ centred.transpose(1, 2)
-        closeness = (2 * products - squares[:, :, None] - squares[:, None, :]) / temperature
-        same_group &= others
-    counted = same_group.any(1)
-    if len(groups) < 2 or not counted.any():
-        return None
-    within = closeness.masked_fill(~same_group, -math.inf).logsumexp(2)
-    overall = closeness.masked_fill(~others, -math.inf).logsumexp(2)
-    return (overall - within)[:, counted].mean(1)
+        squares = centred.square().sum(2)[:, None]
+        closeness = (centred @ centred.mT).mul_(2).sub_(squares).div_(temperature)
+        closeness.diagonal(dim1=1, dim2=2).fill_(-math.inf)
+    within = torch.cat([_log_sum_exp(closeness[:, rows, rows]) for rows in members], 1)
+    closeness.diagonal(dim1=1, dim2=2).fill_(-math.inf)
+    overall = _log_sum_exp(closeness)
+    return (torch.cat([overall[:, rows] for rows in members], 1) - within).mean(1)
+
+
+def _log_sum_exp(values: Tensor) -> Tensor:
+    """Torch's own is several times slower where terms underflow."""
+    largest = values.amax(2)
+    return (values - largest[:, :, None]).clamp_(min=-80).exp_().sum(2).log_() + largest
 
 
 def fairness_index(

@@ -60,3 +60,23 @@ def test_masking_adds_up_and_breaks_ties_by_position():
     first = decoupled(torch.ones(5), index, 2)
     assert first.tolist() == [1, 0, 1, 0, 1]
     assert decoupled(first, index, 2).tolist() == [0, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("distance", ["cosine", "euclidean"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_index_follows_its_definition(distance, seed):
+    rng = np.random.default_rng(seed)
+    maps, groups = 10 ** rng.uniform(-1, 1) * rng.normal(size=(9, 130, 4)), rng.integers(5, size=9)
+    unit = maps / np.linalg.norm(maps, axis=2, keepdims=True)
+    closeness = {
+        "cosine": np.einsum("icp,jcp->ijc", unit, unit) - 1,
+        "euclidean": -np.square(maps[:, None] - maps).sum(3),
+    }[distance] / 0.5
+    losses = []
+    for row in range(9):
+        others = np.arange(9) != row
+        if (same := (groups == groups[row]) & (others | (distance == "cosine"))).any():
+            overall, within = (np.logaddexp.reduce(closeness[row, part]) for part in (others, same))
+            losses.append(overall - within)
+    found = batch_index(torch.tensor(maps), torch.tensor(groups), distance, 0.5)
+    np.testing.assert_allclose(found, np.mean(losses, axis=0), rtol=1e-4, atol=1e-4)
