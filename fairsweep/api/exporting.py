@@ -9,7 +9,7 @@ from typing import Any
 from fairsweep.errors import InputError, suggest
 from fairsweep.export.bundle import bundle
 from fairsweep.export.description import CARD, PLUGIN, Description, describe
-from fairsweep.export.destination import DESCRIPTION, WEIGHTS, Destination
+from fairsweep.export.destination import DESCRIPTION, ONNX, ONNX_WEIGHTS, WEIGHTS, Destination
 from fairsweep.export.folder import (
     INDEX_CSV,
     INDEX_JSON,
@@ -18,7 +18,6 @@ from fairsweep.export.folder import (
     write_index,
     write_model,
 )
-from fairsweep.export.onnx_file import ONNX, ONNX_WEIGHTS, OnnxWriter
 from fairsweep.results import pick as picking
 from fairsweep.results.front import Standing, fronts, standings
 from fairsweep.results.sweep import SweepResults
@@ -76,7 +75,11 @@ class _Writer:
         register: str | None,
     ) -> None:
         self._results, self.destination = results, destination
-        self._onnx = OnnxWriter() if formats & {"onnx", MLFLOW} else None
+        self._onnx = None
+        if formats & {"onnx", MLFLOW}:
+            from fairsweep.export.onnx_file import OnnxWriter  # only this needs torch
+
+            self._onnx = OnnxWriter()
         names = [WEIGHTS, DESCRIPTION, CARD, PLUGIN]
         names += [ONNX, ONNX_WEIGHTS] if self._onnx else []
         names += [f"{MLFLOW}/MLmodel"] if MLFLOW in formats else []
@@ -91,9 +94,9 @@ class _Writer:
         folder = self.destination.folder / folder_name(run)
         with self.destination.staging() as root:
             staged = root / folder.name
-            model = write_model(self._results, run, about, staged)
+            write_model(self._results, run, about, staged)
             if self._onnx:
-                self._onnx.write(model, about.threshold, staged / ONNX)
+                self._onnx.write(staged)
             if self._log:
                 with tempfile.TemporaryDirectory(dir=staged) as scratch:
                     self._log.save(staged / MLFLOW, *bundle(staged, Path(scratch)))

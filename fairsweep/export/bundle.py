@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from fairsweep.data import images
 from fairsweep.export.description import installed
-from fairsweep.export.destination import DESCRIPTION
-from fairsweep.export.onnx_file import ONNX, ONNX_WEIGHTS
+from fairsweep.export.destination import DESCRIPTION, ONNX, ONNX_WEIGHTS
 
 REQUIRED = ("onnxruntime", "numpy", "pandas", "pillow", "opencv-python-headless")
 

@@ -11,6 +11,9 @@ from pathlib import Path
 from fairsweep.errors import InputError
 
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+ONNX = "model.onnx"
+# Beyond 1.5 GB, torch puts the weights into this second file.
+ONNX_WEIGHTS = f"{ONNX}.data"
 LEDGER = ".fairsweep-export.jsonl"
 
 

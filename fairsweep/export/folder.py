@@ -5,19 +5,17 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import safetensors.torch
-import torch
+import safetensors.numpy
 
 from fairsweep.data.tables import write_csv
 from fairsweep.errors import InputError
 from fairsweep.export.card import model_card
 from fairsweep.export.description import CARD, PLUGIN, Description
 from fairsweep.export.destination import DESCRIPTION, WEIGHTS, Destination
-from fairsweep.models.detector import Detector
 from fairsweep.results.sweep import SweepResults
-from fairsweep.stages.plugins import load_plugins
-from fairsweep.stages.weights import load_model
+from fairsweep.results.weights import stored_weights
 from fairsweep.store.record import RunRecord
 
 INDEX_JSON, INDEX_CSV = "index.json", "index.csv"
@@ -38,27 +36,21 @@ def refuse_other_sweeps_model(destination: Destination, run: RunRecord, about: D
             raise InputError(cause, "Move it, or choose another --out.", file.parent)
 
 
-def write_model(results: SweepResults, run: RunRecord, about: Description, into: Path) -> Detector:
-    """Write the weights, `model.json` and the card into a new folder, and return the model."""
+def write_model(results: SweepResults, run: RunRecord, about: Description, into: Path) -> None:
+    """Write the weights, `model.json` and the card into a new folder."""
     store, measurement = results.store, results.measurement(run)
     assert measurement is not None
     into.mkdir()
     if about.plugin:
-        key = f"plugin/{about.plugin}"
-        load_plugins([key], store.read_bytes, store.cache)
-        (into / PLUGIN).write_bytes(store.read_bytes(key))
-    model = load_model(store, run.weights, run.head)
-    if model.head is not None:
+        (into / PLUGIN).write_bytes(store.read_bytes(f"plugin/{about.plugin}"))
+    state = dict(stored_weights(store, run.weights, run.head).arrays)
+    if "head.weight" in state:
         # So that code which knows nothing of the mask gives the same scores.
-        with torch.no_grad():
-            model.head.weight[:, model.mask == 0] = 0
-    # Copies, since the format refuses tensors that share memory.
-    state = {name: value.contiguous().clone() for name, value in model.state_dict().items()}
-    content = safetensors.torch.save(state, {"spec": json.dumps(about.spec.dump())})
+        state["head.weight"] = np.where(state["mask"] == 0, 0, state["head.weight"])
+    content = safetensors.numpy.save(state, {"spec": json.dumps(about.spec.dump())})
     (into / WEIGHTS).write_bytes(content)
     (into / DESCRIPTION).write_text(about.model_dump_json(indent=2), encoding="utf-8")
     (into / CARD).write_text(model_card(about, results.suite(run), measurement), encoding="utf-8")
-    return model
 
 
 def write_index(

@@ -13,12 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from fairsweep.errors import InputError
+from fairsweep.export.destination import ONNX
+from fairsweep.export.scoring import ExportedModel
 from fairsweep.models.detector import Detector
 from fairsweep.models.weights import brief
 
-ONNX = "model.onnx"
-# Beyond 1.5 GB, torch puts the weights into this second file.
-ONNX_WEIGHTS = f"{ONNX}.data"
 TOLERANCE = 1e-3
 
 
@@ -53,11 +52,14 @@ class OnnxWriter:
         self._spec: Any = None
         self._program: Any = None
 
-    def write(self, detector: Detector, threshold: float, file: Path) -> None:
-        """Write the graph, and refuse it unless ONNX Runtime gives torch's scores."""
+    def write(self, folder: Path) -> None:
+        """Add the graph to a model's folder; refuse it unless ONNX Runtime gives torch's scores."""
         import onnxruntime
 
-        model, side = Deployed(detector, threshold).eval(), detector.spec.preprocessing.image_size
+        exported, file = ExportedModel(folder, precision="float32", trust_code=True), folder / ONNX
+        detector = exported.detector.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        model = Deployed(detector, exported.threshold).eval()
+        side = detector.spec.preprocessing.image_size
         pixels = np.random.default_rng(0).integers(0, 256, (3, side, side, 3), np.uint8)
         with torch.no_grad():
             expected = model(torch.from_numpy(pixels))[0].numpy()

@@ -9,20 +9,18 @@ from fairsweep.models.build import restore_model
 from fairsweep.models.detector import Detector
 from fairsweep.models.device import Runner
 from fairsweep.models.spec import ModelSpec
+from fairsweep.results.weights import stored_weights
 from fairsweep.stages.context import Context
 from fairsweep.stages.node import Node
-from fairsweep.store.entries import Arrays, Store
+from fairsweep.store.entries import Store
 from fairsweep.store.keys import Key
 
 
 def load_model(store: Store, weights: Key, head: Key | None = None) -> Detector:
     """Return a stored model on the CPU, in eval mode, with a refitted head and mask if given."""
-    entry = store.read(weights)
+    entry = stored_weights(store, weights, head)
     state = {name: torch.from_numpy(array) for name, array in entry.arrays.items()}
-    model = restore_model(ModelSpec.parse(entry.info["spec"]), state)
-    if head is not None:
-        set_head(model, store.read(head).arrays)
-    return model
+    return restore_model(ModelSpec.parse(entry.info["spec"]), state)
 
 
 def load_runner(store: Store, weights: Key, head: Key | None = None) -> Runner:
@@ -30,16 +28,6 @@ def load_runner(store: Store, weights: Key, head: Key | None = None) -> Runner:
     header = store.header(weights)
     assert header is not None
     return Runner(model, header.info["precision"])
-
-
-@torch.no_grad()
-def set_head(model: Detector, head: Arrays) -> None:
-    """Give the model a refitted margin, split evenly over its two logits."""
-    assert model.head is not None
-    weight, bias = torch.from_numpy(head["weight"]) / 2, float(head["bias"]) / 2
-    model.head.weight.copy_(torch.stack([-weight, weight]))
-    model.head.bias.copy_(torch.tensor([-bias, bias]))
-    model.mask.copy_(torch.from_numpy(head["mask"]))
 
 
 def keep_model(context: Context, node: Node, runner: Runner, info: Mapping[str, Any]) -> None:
