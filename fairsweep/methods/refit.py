@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +39,7 @@ def refit_heads(
     recipe: Recipe,
     seed: tuple[int, ...],
     device: torch.device,
+    report: Callable[[float], None] = lambda share: None,
 ) -> list[HeadRun]:
     """Train each head on cross-entropy + λ·loss. All see the same batches; none affects another.
 
@@ -84,7 +85,8 @@ def refit_heads(
     optimizer, schedule = make_optimizer([weights, biases], recipe, len(plans[0]) if plans else 1)
     history = weights.new_zeros(len(plans), 2, len(runs))
     for epoch, plan in enumerate(plans):
-        for rows, main_rows in plan:
+        for step, (rows, main_rows) in enumerate(plan):
+            report((epoch + step / len(plan)) / len(plans))
             losses = terms(torch.from_numpy(rows).to(device), main_rows)
             optimizer.zero_grad()
             losses.sum().backward()

@@ -69,7 +69,9 @@ class Heads(NamedTuple):
         return cls(np.stack([h["weight"] for h in heads]), np.stack([h["bias"] for h in heads]))
 
 
-ROWS_PER_PRODUCT = 4096
+ROWS_PER_PRODUCT = 512
+# Looking a float16 up is seven times as fast as NumPy's conversion.
+_WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float64)
 
 
 def read_scores(store: Store, outputs: Key, view: str, heads: Heads | None) -> NDArray[np.float32]:
@@ -81,5 +83,7 @@ def read_scores(store: Store, outputs: Key, view: str, heads: Heads | None) -> N
     for start in range(0, len(values), ROWS_PER_PRODUCT):
         rows = slice(start, start + ROWS_PER_PRODUCT)
         # In float64, so that the size of the pack cannot reorder two close scores.
-        scores[:, rows] = heads.weight @ values[rows].astype(np.float64).T + heads.bias[:, None]
+        scores[:, rows] = (
+            heads.weight @ _WIDENED.take(values[rows].view(np.uint16)).T + heads.bias[:, None]
+        )
     return scores

@@ -53,6 +53,7 @@ def run(nodes: Sequence[Node], context: Context) -> None:
         )
         layouts.append(blocks[0][0])
         values.append(np.stack([block for _, block in blocks], axis=1))
+        context.report(len(values) / (len(samples) + 1))
     layout = pack_layout(layouts)
     for number, node in enumerate(nodes):
         arrays = pack_values(layout, [of_split[number] for of_split in values])

@@ -44,7 +44,8 @@ def run(nodes: Sequence[Node], context: Context) -> None:
     features = store.read(job["features"]).arrays["values"]
     examples = examples_of(context.table(job["table"]), features, job["groups"])
     recipe, seed = Recipe.parse(shared["recipe"]), (shared["seed"], shared["iteration"])
-    fitted = refit_heads(examples, list(map(start_of, nodes)), recipe, seed, best_device())
+    starts = list(map(start_of, nodes))
+    fitted = refit_heads(examples, starts, recipe, seed, best_device(), context.report)
     for node, head in zip(nodes, fitted, strict=True):
         if not (head.weight.isfinite().all() and head.bias.isfinite()):
             context.failures[node.key] = "refit: training diverged; try a lower `align.lr`"
