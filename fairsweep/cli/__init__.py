@@ -1,5 +1,7 @@
 """The command line: parsing and printing only. Commands import what they need when they run."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -9,6 +11,8 @@ from fairsweep.cli import data, exporting, fronts, launching, reading, reporting
 from fairsweep.cli.forwarding import forwarded
 from fairsweep.cli.output import note
 from fairsweep.errors import InputError
+
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Sweep a deepfake detector's fairness against its AUC.",
@@ -40,6 +44,9 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    # Imports and records make many objects and no garbage; seeking it takes a quarter of the time.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         app()
     except InputError as error:

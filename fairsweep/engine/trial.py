@@ -1,10 +1,12 @@
 """What runs inside a Tune trial."""
 
+import gc
 import importlib
 import os
 import pickle
 import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -79,13 +81,18 @@ class StageTrial(tune.Trainable):
         return execute(task, context)
 
     def warm_up(self) -> None:
-        importlib.import_module("fairsweep.stages.train")
-        importlib.import_module("fairsweep.stages.refit")
+        """Import torch and the stages. That makes no garbage, and seeking it takes a second."""
+        if "fairsweep.stages.refit" not in sys.modules:
+            gc.disable()
+            importlib.import_module("fairsweep.stages.refit")
+            gc.freeze()
+            gc.enable()
 
     def _work(self, node: str) -> dict[Key, str]:
         config, task = self.config, self.config["task"].open()
-        if task is None:
+        if task is None or task.stage != "measure":
             self.warm_up()
+        if task is None:
             return {}
         cache = Path(config["cache"]) if node == config["driver"] else node_cache()
         context = Context(

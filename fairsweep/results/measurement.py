@@ -69,7 +69,8 @@ class Heads(NamedTuple):
         return cls(np.stack([h["weight"] for h in heads]), np.stack([h["bias"] for h in heads]))
 
 
-ROWS_PER_PRODUCT = 512
+# A few heads want their features in the cache; many want a large product.
+FEWEST_ROWS_PER_PRODUCT, MOST_ROWS_PER_PRODUCT = 16, 512
 # Looking a float16 up is seven times as fast as NumPy's conversion.
 _WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float64)
 
@@ -80,8 +81,9 @@ def read_scores(store: Store, outputs: Key, view: str, heads: Heads | None) -> N
     if heads is None:
         return values[None]
     scores = np.empty((len(heads.bias), len(values)), np.float32)
-    for start in range(0, len(values), ROWS_PER_PRODUCT):
-        rows = slice(start, start + ROWS_PER_PRODUCT)
+    step = min(MOST_ROWS_PER_PRODUCT, FEWEST_ROWS_PER_PRODUCT * len(scores))
+    for start in range(0, len(values), step):
+        rows = slice(start, start + step)
         # In float64, so that the size of the pack cannot reorder two close scores.
         scores[:, rows] = (
             heads.weight @ _WIDENED.take(values[rows].view(np.uint16)).T + heads.bias[:, None]

@@ -27,6 +27,7 @@ class SweepResults:
         self.workspace, self.record = workspace, record
         self.store = workspace.store(record.store)
         self.table = lru_cache(maxsize=16)(self._table)
+        self._scores = lru_cache(maxsize=256)(self._read_scores)
 
     @classmethod
     def open(cls, workspace: Workspace, name: str | None = None) -> "SweepResults":
@@ -72,8 +73,7 @@ class SweepResults:
         """Return the logit margins on the suite's split number `split`, in its table's order."""
         conditions = self.suite(run).splits[split].conditions
         view = next(c.view for c in conditions if c[:2] == (perturbation, level))
-        heads = Heads.read(self.store, [run.head]) if run.head else None
-        return read_scores(self.store, run.outputs, view, heads)[0]
+        return self._scores(run.outputs, view, run.head).copy()
 
     def curves(self, run: RunRecord) -> dict[str, list[float]]:
         """Return each loss term by epoch: `train/<term>` for the base, then `align/<term>`."""
@@ -116,6 +116,10 @@ class SweepResults:
         notes = [SYNTHETIC_NOTE.format(", ".join(synthetic))] if synthetic else []
         notes += [f"{name}: {note}" for name, dataset in datasets for note in dataset.notes]
         return list(dict.fromkeys([*notes, *self.record.notes]))
+
+    def _read_scores(self, outputs: Key, view: str, head: Key | None) -> NDArray[np.float32]:
+        heads = Heads.read(self.store, [head]) if head else None
+        return read_scores(self.store, outputs, view, heads)[0]
 
     def _table(self, key: Key) -> pd.DataFrame:
         return read_table(self.store, key)
