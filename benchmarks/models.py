@@ -41,7 +41,7 @@ FOR_DETECTORS = {"model.pretrained": False, "train.batch_size": 16}
 
 
 def measure(name, size, scratch):
-    """Return the seconds of training, of scoring val and test, and of all other stages."""
+    """Return the seconds of training, of computing features and scores, and of all other stages."""
     side, for_methods, for_detectors = SIZES[size]
     crops = for_methods if name in METHODS else for_detectors
     sizes = {"train": crops // 2, "val": crops // 4, "test": crops // 4}
@@ -51,7 +51,7 @@ def measure(name, size, scratch):
     settings |= {"model.image_size": side, "train.epochs": 1}
     with tempfile.TemporaryDirectory() as folder:
         seconds, _ = stage_seconds(config, settings, Path(folder))
-    training, scoring = seconds.pop("train"), seconds.pop("scores")
+    training, scoring = seconds.pop("train"), seconds.pop("scores", 0) + seconds.pop("embed", 0)
     return training, scoring, seconds.total()
 
 

@@ -20,7 +20,7 @@ from fairsweep.stages.schedule import Schedule, Task
 from fairsweep.stages.weights import load_runner
 from fairsweep.store.workspace import Workspace
 
-TIMED_STEPS = 40
+TIMED_STEPS, TRIES = 30, 3
 
 
 def stage_seconds(config, settings, folder):
@@ -56,7 +56,7 @@ def against_bare_model(config, folder):
 
 @reusing_memory()
 def _bare_seconds_per_image(runner, stage):
-    """Use the stage's device, threads, layout and precision, and the best of three batch sizes."""
+    """Use the stage's device, threads, layout and precision, and take the best of three tries."""
     use_threads(local_threads(Task([Node(stage, "", job={"resources": {"cpus": "auto"}})])))
     model, side = runner.model, runner.model.spec.preprocessing.image_size
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
@@ -85,4 +85,4 @@ def _bare_seconds_per_image(runner, stage):
     model.eval()
     forward = min(per_image(infer, size) for size in (32, 64, 128))
     model.train()
-    return per_image(train, 32), forward
+    return min(per_image(train, 32) for _ in range(TRIES)), forward

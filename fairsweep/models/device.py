@@ -17,6 +17,10 @@ from fairsweep.models.folding import folded
 
 # For inference: a CPU wants a batch that stays in its cache, a GPU one that fills it.
 PIXELS_PER_BATCH = {"cpu": 32 * 128**2, "cuda": 128 * 224**2}
+# On one thread, torch gives 1×1 convolutions to oneDNN only from this batch size: 1.5× as fast.
+ONEDNN_BATCH, LARGEST_SIDE_FOR_ONEDNN_BATCH = 16, 512
+# On a CPU, bfloat16 trains Xception 3× as fast, but small depthwise networks more slowly.
+LEAST_DEPTHWISE_PARAMETERS, LEAST_DEPTHWISE_SIDE = 10_000_000, 96
 # In bfloat16, oneDNN's gradient is garbage for a strided convolution whose input has shrunk to 1×1.
 LEAST_SIDE_FOR_BFLOAT16 = 32
 
@@ -86,11 +90,13 @@ class Runner:
         preprocessing = model.spec.preprocessing
         if self.device.type == "cpu" and preprocessing.image_size < LEAST_SIDE_FOR_BFLOAT16:
             self._bfloat16[True] = False
-        self.batch_size = max(2, PIXELS_PER_BATCH[self.device.type] // preprocessing.image_size**2)
+        side = preprocessing.image_size
+        least = ONEDNN_BATCH if side <= LARGEST_SIDE_FOR_ONEDNN_BATCH else 2
+        self.batch_size = max(least, PIXELS_PER_BATCH[self.device.type] // side**2)
         mean, std = torch.tensor(preprocessing.mean), torch.tensor(preprocessing.std)
         # A whole row of pixels, since broadcasting over three values does not vectorise.
-        self._scale = (1 / (255 * std)).repeat(preprocessing.image_size).to(self.device)
-        self._shift = (-mean / std).repeat(preprocessing.image_size).to(self.device)
+        self._scale = (1 / (255 * std)).repeat(side).to(self.device)
+        self._shift = (-mean / std).repeat(side).to(self.device)
 
     def inputs(self, array: NDArray[Any]) -> Tensor:
         """Normalise pixels (batch, side, side, 3); pass a frozen backbone's output through."""
@@ -118,12 +124,14 @@ class Runner:
         return Runner(folded(self.model), self.precision)
 
 
-def _bfloat16_pays(model: nn.Module, device: torch.device, training: bool) -> bool:
-    # Depthwise convolutions gain little, or on a CPU train more slowly, and their rounding moves
-    # scores enough to shift the matched FPR by a point against the exported model's.
-    depthwise = any(isinstance(m, nn.Conv2d) and m.groups > 1 for m in model.modules())
+def _bfloat16_pays(model: Detector, device: torch.device, training: bool) -> bool:
     if device.type == "cuda":
-        supported = torch.cuda.is_bf16_supported(including_emulation=False)
-        return supported and (training or not depthwise)
-    supported = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    return supported and not depthwise
+        supported, trains_faster = torch.cuda.is_bf16_supported(including_emulation=False), True
+    else:
+        supported = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        is_large = sum(p.numel() for p in model.parameters()) >= LEAST_DEPTHWISE_PARAMETERS
+        trains_faster = is_large and model.spec.preprocessing.image_size >= LEAST_DEPTHWISE_SIDE
+    # Depthwise convolutions are never scored in it: their rounding shifts the matched FPR by a
+    # point against the exported model's.
+    depthwise = any(isinstance(m, nn.Conv2d) and m.groups > 1 for m in model.modules())
+    return supported and (not depthwise or (training and trains_faster))
