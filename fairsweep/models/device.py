@@ -88,9 +88,9 @@ class Runner:
             for training in (False, True)
         }
         preprocessing = model.spec.preprocessing
-        if self.device.type == "cpu" and preprocessing.image_size < LEAST_SIDE_FOR_BFLOAT16:
-            self._bfloat16[True] = False
         side = preprocessing.image_size
+        if self.device.type == "cpu" and side < LEAST_SIDE_FOR_BFLOAT16:
+            self._bfloat16[True] = False
         least = ONEDNN_BATCH if side <= LARGEST_SIDE_FOR_ONEDNN_BATCH else 2
         self.batch_size = max(least, PIXELS_PER_BATCH[self.device.type] // side**2)
         mean, std = torch.tensor(preprocessing.mean), torch.tensor(preprocessing.std)

@@ -53,7 +53,7 @@ def degeneracy(
     if reals in (0, len(is_fake)):
         return [f"the validation split has no {'fakes' if reals else 'reals'}"] * len(scores)
     allowed = flagged_at_most(reals, target_fpr)
-    needed = max(min(1, allowed), allowed - max(1, TOLERATED_SHORTFALL * allowed))
+    needed = max(1, allowed - max(1, TOLERATED_SHORTFALL * allowed))
 
     def reason(finite: bool, flagged: int, auc: float) -> str | None:
         if not finite:
