@@ -10,6 +10,7 @@ import typer
 from fairsweep.cli import data, exporting, fronts, launching, reading, reporting, scoring, upkeep
 from fairsweep.cli.forwarding import forwarded
 from fairsweep.cli.output import note
+from fairsweep.cli.ui import ui
 from fairsweep.errors import InputError
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -34,7 +35,7 @@ for command in (
     exporting.export,
     exporting.predict,
     reporting.report,
-    reading.ui,
+    ui,
     scoring.score,
     scoring.compare,
     upkeep.clean,
