@@ -60,11 +60,11 @@ class Run:
             notes.append(f"With no clean val rows{of}, there is no matched threshold.{hint}")
             return None
         rows = self.blocks[validation[source]]
-        scores, is_fake = rows["score"].to_numpy()[None], rows["label"].to_numpy() == 1
-        if reason := degeneracy(scores, is_fake, target_fpr)[0]:
+        scores, samples = rows["score"].to_numpy()[None], samples_of(rows, ())
+        if reason := degeneracy(scores, samples, target_fpr)[0]:
             who = "".join(f"{column} {value}: " for column, value in self.name.items())
             notes.append(f"{who}Degenerate, so a small gap may mean nothing: {reason}.")
-        return float(matched_threshold(scores, is_fake, target_fpr)[0])
+        return float(matched_threshold(scores, samples.is_fake, target_fpr)[0])
 
 
 def read_scores(file: Path, *, kind: ScoreKind | None, groups: str | None) -> pd.DataFrame:

@@ -3,10 +3,14 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fairsweep.metrics.arrays import Values, batches
 from fairsweep.metrics.auc import Ranking
+from fairsweep.metrics.bootstrap import units_of
+from fairsweep.metrics.cells import Cells
+from fairsweep.metrics.noise import Frames, Z, estimate_auc, placements, wilson
+from fairsweep.metrics.samples import Samples
 
 # How far above the highest real a threshold that flags none lies: beyond an export's float noise.
 CLEARANCE = 1e-3
@@ -14,9 +18,20 @@ CLEARANCE = 1e-3
 TOLERATED_SHORTFALL = 0.1
 
 
-def flagged_at_most(reals: int, target_fpr: float) -> int:
+def flagged_at_most(reals: ArrayLike, target_fpr: float) -> NDArray[np.int_]:
     """Return how many reals the target allows. 0.29 × 100 is just under 29 in floating point."""
-    return min(math.floor(target_fpr * reals + 1e-9), reals - 1)
+    reals = np.asarray(reals)
+    return np.minimum(np.floor(target_fpr * reals + 1e-9), reals - 1).astype(int)
+
+
+def reaches_target(flagged: ArrayLike, reals: ArrayLike, target_fpr: float) -> NDArray[np.bool_]:
+    """Say whether a threshold that flags this many reals is near enough to its target.
+
+    It is not if it flags none, or if ties cost more than one image and a tenth of the target.
+    """
+    allowed = flagged_at_most(reals, target_fpr)
+    needed = np.maximum(1, allowed - np.maximum(1, TOLERATED_SHORTFALL * allowed))
+    return np.round(np.asarray(flagged)) >= needed
 
 
 def matched_threshold(
@@ -32,7 +47,7 @@ def matched_threshold(
     real = np.flatnonzero(~is_fake)
     if not len(real):
         return thresholds
-    last_passed = len(real) - 1 - flagged_at_most(len(real), target_fpr)
+    last_passed = len(real) - 1 - int(flagged_at_most(len(real), target_fpr))
     finite = np.flatnonzero(np.isfinite(scores).all(axis=1))
     for batch in batches(len(finite), len(is_fake)):
         runs = finite[batch]
@@ -45,29 +60,48 @@ def matched_threshold(
     return thresholds
 
 
+def surely_above_chance(samples: Samples) -> float:
+    """Return the AUC above which the 95 % interval excludes 0.5, whatever the scores.
+
+    It assumes the most noise there can be: each video's frames all win, or all lose. With few
+    videos it is over 1, and even a perfect AUC needs its interval.
+    """
+    unit, noise = units_of(samples), 0.0
+    for own in (samples.is_fake, ~samples.is_fake):
+        frames = np.bincount(unit[own])
+        noise += frames @ frames / own.sum() ** 2 if own.any() else math.inf
+    return 0.5 + Z / 2 * math.sqrt(noise)
+
+
 def degeneracy(
-    scores: NDArray[np.floating], is_fake: NDArray[np.bool_], target_fpr: float
+    scores: NDArray[np.floating], samples: Samples, target_fpr: float
 ) -> list[str | None]:
     """Say of each run why its validation scores give no fair comparison; None if they do."""
+    is_fake = samples.is_fake
     reals = int((~is_fake).sum())
     if reals in (0, len(is_fake)):
         return [f"the validation split has no {'fakes' if reals else 'reals'}"] * len(scores)
-    allowed = flagged_at_most(reals, target_fpr)
-    needed = max(1, allowed - max(1, TOLERATED_SHORTFALL * allowed))
+    sure, unit, cells = surely_above_chance(samples), units_of(samples), Cells(samples, None, 1)
 
-    def reason(finite: bool, flagged: int, auc: float) -> str | None:
-        if not finite:
+    def reason(run: NDArray[np.floating], flagged: int, auc: float) -> str | None:
+        if not np.isfinite(run).all():
             return "some of its scores are not finite"
-        if not allowed:
+        if not flagged_at_most(reals, target_fpr):
             return f"{reals:,} validation reals are too few for an FPR of {100 * target_fpr:g}%"
-        if flagged < needed:
+        if not reaches_target(flagged, reals, target_fpr):
             return f"tied scores hold its FPR at {flagged / reals:.1%}, not {target_fpr:.1%}"
-        return None if auc > 0.5 else f"its validation AUC is {auc:.3f}, no better than chance"
+        if auc > sure:
+            return None
+        found = estimate_auc(placements(run, is_fake), np.array([auc]), cells, Frames.of(unit, run))
+        low, high = wilson(found.pooled, found.pooled_effective)
+        if low > 0.5:
+            return None
+        verdict = "worse than chance" if high < 0.5 else "not clearly better than chance"
+        return f"its validation AUC is {auc:.3f} (95% interval {low:.3f} to {high:.3f}), {verdict}"
 
     reasons: list[str | None] = []
     for batch in batches(len(scores), len(is_fake)):
         part = scores[batch]
         flagged = part[:, ~is_fake] >= matched_threshold(part, is_fake, target_fpr)[:, None]
-        aucs = Ranking(part, is_fake).auc()
-        reasons += map(reason, np.isfinite(part).all(axis=1), flagged.sum(axis=1), aucs)
+        reasons += map(reason, part, flagged.sum(axis=1), Ranking(part, is_fake).auc())
     return reasons

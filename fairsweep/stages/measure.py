@@ -33,8 +33,9 @@ def run(nodes: Sequence[Node], context: Context) -> None:
     samples = [samples_of(context.table(split.table), split.attributes) for split in suite.splits]
     val = suite.index(suite.train_on, "val")
     assert val is not None
-    clean = scores_of(suite.splits[val].conditions[0]), samples[val].is_fake, suite.target_fpr
-    matched, flaws = matched_threshold(*clean), degeneracy(*clean)
+    clean = scores_of(suite.splits[val].conditions[0])
+    matched = matched_threshold(clean, samples[val].is_fake, suite.target_fpr)
+    flaws = degeneracy(clean, samples[val], suite.target_fpr)
     layouts, values = [], []
     for split, truth in zip(suite.splits, samples, strict=True):
         blocks = list(
@@ -57,6 +58,6 @@ def run(nodes: Sequence[Node], context: Context) -> None:
     layout = pack_layout(layouts)
     for number, node in enumerate(nodes):
         arrays = pack_values(layout, [of_split[number] for of_split in values])
-        context.keep(
-            node, arrays, {"threshold": float(matched[number]), "degenerate": flaws[number]}
-        )
+        # Entries with no edition judged chance without its interval, and are judged on reading.
+        info = {"threshold": float(matched[number]), "degenerate": flaws[number], "edition": 2}
+        context.keep(node, arrays, info)

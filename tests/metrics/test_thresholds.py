@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from fairsweep.results.thresholds import degeneracy, matched_threshold
+from fairsweep.metrics.samples import Partition, Samples
+from fairsweep.results.block import RowKey
+from fairsweep.results.intervals import block_intervals
+from fairsweep.results.thresholds import (
+    degeneracy,
+    matched_threshold,
+    reaches_target,
+    surely_above_chance,
+)
 
 IS_FAKE = np.arange(200) >= 100
 
@@ -32,12 +40,51 @@ def test_degenerate_runs_say_why():
     good = np.arange(200.0)
     one_tie = np.where(good == 89, 90, good)
     runs = np.stack([good, one_tie, -good, np.minimum(good, 70), np.where(good == 5, np.inf, good)])
-    reasons = degeneracy(runs, IS_FAKE, 0.1)
+    reasons = degeneracy(runs, Samples(IS_FAKE), 0.1)
     assert reasons[:2] == [None, None]
     for reason, word in zip(reasons[2:], ("AUC", "tied", "finite"), strict=True):
         assert word in reason
-    assert "no reals" in degeneracy(runs, np.ones(200, bool), 0.1)[0]
+    assert "no reals" in degeneracy(runs, Samples(np.ones(200, bool)), 0.1)[0]
 
 
 def test_a_target_that_flags_no_real_is_degenerate():
-    assert "too few" in degeneracy(np.arange(200.0)[None], IS_FAKE, 0.001)[0]
+    assert "too few" in degeneracy(np.arange(200.0)[None], Samples(IS_FAKE), 0.001)[0]
+
+
+def in_videos(videos):
+    """200 frames, the first half real, in this many videos of equal length."""
+    codes = (np.arange(200) * videos // 200).astype(np.int32)
+    return Samples(IS_FAKE, video=Partition(codes, tuple(map(str, range(videos)))))
+
+
+def test_an_auc_just_over_a_half_is_chance():
+    # Hanley and McNeil's standard error is 0.041 here: 0.52 is within two of 0.5, 0.68 is not.
+    runs = np.stack([np.arange(200) % 100 + shift * IS_FAKE for shift in (2.0, 20.0)])
+    chance, better = degeneracy(runs, Samples(IS_FAKE), 0.1)
+    assert "0.520 (95% interval 0.44" in chance
+    assert better is None
+
+
+@pytest.mark.parametrize("videos", [2, 6, 20, 200])
+def test_chance_is_judged_by_the_interval_that_users_see(videos):
+    rng, samples = np.random.default_rng(videos), in_videos(videos)
+    runs = rng.normal(size=(60, videos))[:, samples.video.codes] + rng.normal(0, 0.3, (60, 200))
+    runs += np.linspace(-1, 4, 60)[:, None] * IS_FAKE
+    key, settings = RowKey(None, None, None, "auc"), {"target_fpr": 0.1, "min_group_size": 1}
+    for run, reason in zip(runs, degeneracy(runs, samples, 0.1), strict=True):
+        low, high, _ = block_intervals(run, samples, [key], matched=None, **settings)[0]
+        auc = (run[IS_FAKE, None] > run[~IS_FAKE]).mean()
+        assert reason is None if low > 0.5 else f"{low:.3f} to {high:.3f}" in reason
+        assert low > 0.5 or auc <= surely_above_chance(samples)
+
+
+def test_perfect_separation_needs_more_than_one_video_of_each_class():
+    perfect = np.arange(200.0)[None]
+    assert "AUC is 1.000" in degeneracy(perfect, in_videos(2), 0.1)[0]
+    assert surely_above_chance(in_videos(6)) > 1
+    assert degeneracy(perfect, in_videos(6), 0.1) == [None]
+
+
+def test_a_target_is_reached_within_one_image_or_a_tenth():
+    flagged, reals = [9, 8, 90, 89, 1, 0, 0, np.nan], [100, 100, 1000, 1000, 10, 10, 9, 100]
+    assert reaches_target(flagged, reals, 0.1).tolist() == [True, False] * 3 + [False] * 2
