@@ -121,7 +121,7 @@ def _chosen(
         raise InputError("the front is empty.", "`fairsweep front` says why; --point takes any.")
     if rule is not None:
         all_fronts = [[picking.pick(f, results.record.objectives, rule)] for f in all_fronts]
-    return [run for front in all_fronts for p in front for run in results.runs_by_point[p.point]]
+    return [run for front in all_fronts for p in front for run in results.runs_of(p.point)]
 
 
 def _listed(values: str | Sequence[str]) -> list[str]:

@@ -125,7 +125,7 @@ def debug(name: str, run: str, *, workspace: StrPath | None = None) -> dict[str,
         results = SweepResults.open(space, name)
         record = results.record
         chosen = min(results.find_runs(run), key=lambda each: each.failure is None)
-        stored = record.points[chosen.point]
+        stored = results.points[chosen.point]
         layers = (Layer({}, f"sweep {name}"),)
         planned = Plan(space, SweepRecord(name=name, launch=record.launch))
         point = Point(stored.id, stored.params, Config.parse(stored.config), layers)

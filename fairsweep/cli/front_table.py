@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairsweep.cli.output import console
+from fairsweep.results.bases import shared_params
 from fairsweep.results.front import (
     Standing,
     Values,
-    base_standing,
-    costs_of,
     fronts,
-    non_dominated,
     rivals,
     spread,
     standings,
@@ -43,7 +41,8 @@ class FrontTable:
         self._results, self._objectives = results, results.record.objectives
         self._width = console().width
         self._points = standings(results)
-        self._constant = _shared([point.params for point in self._points])
+        self._swept = [point.params for point in results.record.points.values()]
+        self._constant = shared_params(self._swept)
         self._shows_fpr = any(o.threshold and o.attribute for o in self._objectives)
         keys = dict.fromkeys(key for point in self._points for key in point.params)
         self._short = _short_names(list(keys))
@@ -59,48 +58,36 @@ class FrontTable:
         for name, points in groups.items():
             front, chosen = found[name], picks.get(name)
             title = f"The front of {name}" if len(groups) > 1 else "The front"
-            yield f"{title}, chosen on validation: {len(front):,} of {len(points):,} points."
+            swept = [point for point in points if point.point not in self._results.bases]
+            bases = sum(point.point in self._results.bases for point in front)
+            size = f"{len(front) - bases:,} of {len(swept):,} points"
+            size += {0: "", 1: ", and the base model"}.get(bases, f", and {bases} base models")
+            yield f"{title}, chosen on validation: {size}."
             shown = front if show_all else _thinned(front, chosen)
             rows = [self._row(point, "*" * (point is chosen) + point.point) for point in shown]
             if rows := rows + self._base_rows(front or points, shown):
                 yield from self._table(rows)
-            for text in self._remarks(points, front, len(shown)):
+            for text in self._remarks(swept, front, len(shown)):
                 yield from self._wrapped(text)
             if chosen:
                 yield from self._wrapped(f"* {rule} picks {chosen.point}.")
             yield ""
         yield from self._wrapped(self._legend())
 
-    def _row(self, point: Standing, name: str, remark: str | None = None) -> Row:
+    def _row(self, point: Standing, name: str) -> Row:
         cells = [
             [*_means(values), *([_percent(fpr.mean())] if self._shows_fpr else [])]
             for values, fpr in zip((point.val, point.test), point.fpr.T, strict=True)
         ]
-        if remark is None:
-            runs = self._results.runs_by_point[point.point]
-            is_base = all(run.measure == run.base_measure for run in runs)
-            remark = f"{self._params(point.params)} {'(base)' * is_base}".strip()
-        return Row(name, cells, remark)
+        is_base = self._results.base_id(point.point) == point.point not in self._results.bases
+        return Row(name, cells, f"{self._params(point.params)} {'(base)' * is_base}".strip())
 
     def _base_rows(self, points: Sequence[Standing], shown: Sequence[Standing]) -> list[Row]:
-        """Return the points' unmodified models, each named by what all points on it share."""
-        runs = self._results.runs_by_point
-
-        def base_of(point: Standing) -> tuple[str, ...]:
-            return tuple(run.base_measure for run in runs[point.point])
-
-        users = defaultdict(list)
-        for point in self._points:
-            users[base_of(point)].append(point.params)
-        listed = {tuple(run.measure for run in runs[point.point]) for point in shown}
-        bases = {base_of(point): point for point in points if base_of(point) not in listed}
-        rows = []
-        for key, point in list(bases.items())[:MOST_BASES]:
-            base = base_standing(self._results, point.point)
-            own = {k: v for k, v in _shared(users[key]).items() if not k.startswith(_AFTER_BASE)}
-            if not np.isnan(base.val).all():
-                rows.append(self._row(base, "base", self._params(own)))
-        return rows
+        """Return the points' unmodified models, unless they are shown already."""
+        wanted = {self._results.base_id(point.point) for point in points}
+        wanted -= {point.point for point in shown}
+        bases = [p for p in self._points if p.point in wanted and not np.isnan(p.val).all()]
+        return [self._row(base, base.point) for base in bases[:MOST_BASES]]
 
     def _params(self, params: Mapping[str, Any]) -> str:
         return " ".join(
@@ -113,8 +100,7 @@ class FrontTable:
         """Say whether a key tells more than the variant's name does."""
         seen: dict[str, Any] = {}
         return key == "variant" or any(
-            seen.setdefault(p.params["variant"], p.params.get(key)) != p.params.get(key)
-            for p in self._points
+            seen.setdefault(p["variant"], p.get(key)) != p.get(key) for p in self._swept
         )
 
     def _table(self, rows: Sequence[Row]) -> Iterator[str]:
@@ -157,8 +143,6 @@ class FrontTable:
     ) -> Iterator[str]:
         if shown < len(front):
             yield f"{shown} points along it are shown; `fairsweep front --all` shows all."
-        if beaten := sum(map(self._is_beaten_by_base, front)):
-            yield f"On validation, the base model beats {beaten:,} of the front's points."
         volumes = [hypervolume(front, self._objectives, split) for split in SPLITS]
         if front and not math.isnan(volumes[0]):
             val, test = ("–" if math.isnan(volume) else f"{volume:.4f}" for volume in volumes)
@@ -173,11 +157,6 @@ class FrontTable:
                 flawed[kind].append(f"{point.point}: {detail}")
         for kind, examples in flawed.items():
             yield f"{len(examples):,} kept off because {kind} ({examples[0]})."
-
-    def _is_beaten_by_base(self, point: Standing) -> bool:
-        base = base_standing(self._results, point.point)
-        costs = costs_of([point, base], self._objectives)
-        return base.flaw is None and 0 not in non_dominated(costs)
 
     def _legend(self) -> str:
         seeds = max((len(point.val) for point in self._points), default=1)
@@ -194,18 +173,9 @@ class FrontTable:
         return textwrap.wrap(text, width, break_on_hyphens=False, **margins)  # type: ignore[arg-type]
 
 
-# The sections of a config that act only once the base model is trained.
-_AFTER_BASE = ("align.", "decouple.", "prune.")
-
-
 def _thinned(front: Sequence[Standing], chosen: Standing | None) -> list[Standing]:
     kept = set(np.linspace(0, len(front) - 1, MOST_POINTS).round().astype(int).tolist())
     return [point for number, point in enumerate(front) if number in kept or point is chosen]
-
-
-def _shared(params: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    first = params[0] if params else {}
-    return {k: v for k, v in first.items() if all(other.get(k) == v for other in params)}
 
 
 def _short_names(keys: Sequence[str]) -> dict[str, str]:

@@ -53,7 +53,7 @@ def results(
         note(f"Wrote {scores}.")
     if csv:
         rows = result_rows(sweep, wanted, intervals=intervals)
-        texts = {point.id: json.dumps(point.params) for point in sweep.record.points.values()}
+        texts = {point.id: json.dumps(point.params) for point in sweep.points.values()}
         write_csv(rows.assign(params=rows["point"].map(texts)), csv)
         note(f"Wrote {len(rows):,} rows to {csv}.")
     if as_json:
@@ -102,7 +102,7 @@ def _print_json_rows(sweep: "SweepResults", where: dict[str, Any], intervals: bo
         if selection not in described:
             lines = selection.described.to_json(orient="records", lines=True).splitlines()
             described[selection] = [line[1:-1] for line in lines if line]
-        params = sweep.record.points[run.point].params
+        params = sweep.points[run.point].params
         start = json.dumps({"point": run.point, "seed": run.seed, "params": params})[:-1]
         ends = [",".join(f'"{name}":null' for name in BOUNDS)] * len(selection.positions)
         if intervals:

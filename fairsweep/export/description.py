@@ -71,7 +71,7 @@ def describe(results: SweepResults, run: RunRecord) -> Description:
     warnings = [SYNTHETIC_NOTE.format(synthetic)] if synthetic else []
     if measurement.degenerate:
         warnings.append(f"This run is degenerate: {measurement.degenerate}.")
-    point, objectives = record.points[run.point], summary(standing(results, [run]))
+    point, objectives = results.points[run.point], summary(standing(results, [run]))
     return Description(
         spec=ModelSpec.parse(weights.info["spec"]),
         threshold=measurement.threshold,

@@ -86,7 +86,7 @@ def standing(results: SweepResults, runs: Sequence[RunRecord]) -> Standing:
     pooled = [_pooled_fpr(record.objectives)]
     return Standing(
         point=runs[0].point,
-        params=record.points[runs[0].point].params,
+        params=results.points[runs[0].point].params,
         train_on=suite.train_on,
         val=val,
         test=table(record.objectives, "test"),
@@ -97,12 +97,13 @@ def standing(results: SweepResults, runs: Sequence[RunRecord]) -> Standing:
 
 
 def standings(results: SweepResults) -> list[Standing]:
-    return [standing(results, runs) for runs in results.runs_by_point.values()]
+    """Return the standing of each point, and then of each base model, which competes too."""
+    return [standing(results, runs) for runs in (results.runs_by_point | results.bases).values()]
 
 
 def base_standing(results: SweepResults, point: str) -> Standing:
     """Return the standing of the unmodified models that a point's runs started from."""
-    return standing(results, list(map(results.base_of, results.runs_by_point[point])))
+    return standing(results, results.runs_of(results.base_id(point)))
 
 
 def signs_of(objectives: Sequence[Criterion]) -> Values:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fairsweep.data.attributes import samples_of
 from fairsweep.errors import InputError, suggest
+from fairsweep.results.bases import BASE
 from fairsweep.results.block import RowKey
 from fairsweep.results.measurement import Layout, Measurement
 from fairsweep.results.sweep import SweepResults
@@ -61,18 +62,28 @@ def select(suite: Suite, layout: Layout, where: Where) -> Selection:
 
 
 def chosen_runs(results: SweepResults, where: Where) -> list[RunRecord]:
-    """Return the runs that match `point`, `seed` and the parameters in `where`."""
-    points = results.record.points
+    """Return the runs that match `point`, `seed` and the parameters in `where`.
+
+    A base model's runs are among them only if `point` names it.
+    """
+    points, runs = dict(results.points), results.record.runs
     known = {*DESCRIBING, "point", "seed", *(key for p in points.values() for key in p.params)}
     for key in where.keys() - known:
         raise InputError(f"rows have no {key!r}.", suggest(key, known), "--where")
     tests = {key: wanted for key, wanted in where.items() if key not in DESCRIBING}
 
+    if "point" in tests:
+        names = (
+            tests["point"] if isinstance(tests["point"], list | tuple | set) else [tests["point"]]
+        )
+        tests["point"] = [results.find_point(BASE).id if matches(BASE, n) else n for n in names]
+        runs = [*runs, *(run for own in results.bases.values() for run in own)]
+
     def is_chosen(run: RunRecord) -> bool:
         values = {**points[run.point].params, "point": run.point, "seed": run.seed}
         return all(matches(values.get(key), wanted) for key, wanted in tests.items())
 
-    return list(filter(is_chosen, results.record.runs))
+    return list(filter(is_chosen, runs))
 
 
 def measured_runs(
@@ -82,7 +93,7 @@ def measured_runs(
     selections: dict[tuple[str, int], tuple[Layout, Selection]] = {}
     for run in runs:
         if measurement := results.measurement(run):
-            kind = results.record.points[run.point].suite, id(measurement.layout)
+            kind = results.points[run.point].suite, id(measurement.layout)
             if kind not in selections:
                 selection = select(results.suite(run), measurement.layout, where)
                 selections[kind] = measurement.layout, selection
@@ -119,7 +130,7 @@ def result_rows(
         {
             "point": [run.point for run in finished],
             "seed": [run.seed for run in finished],
-            "params": [results.record.points[run.point].params for run in finished],
+            "params": [results.points[run.point].params for run in finished],
         }
     )
     parts = (identities.take(of_run), rows)

@@ -1,7 +1,8 @@
 """Reading a launched sweep."""
 
-from collections import defaultdict
-from functools import cached_property, lru_cache
+from collections import ChainMap, defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairsweep.errors import InputError, suggest
+from fairsweep.results.bases import BASE, Bases, base_run, find_bases
 from fairsweep.results.measurement import Heads, Measurement, read_scores
 from fairsweep.store.entries import MissingEntry
 from fairsweep.store.keys import Key
@@ -28,6 +30,7 @@ class SweepResults:
         self.store = workspace.store(record.store)
         self.table = lru_cache(maxsize=16)(self._table)
         self._scores = lru_cache(maxsize=256)(self._read_scores)
+        self._indexed: tuple[int, dict[str, list[RunRecord]], Bases] = 0, {}, Bases()
 
     @classmethod
     def open(cls, workspace: Workspace, name: str | None = None) -> "SweepResults":
@@ -35,15 +38,29 @@ class SweepResults:
         results.store.check()
         return results
 
-    @cached_property
+    @property
     def runs_by_point(self) -> dict[str, list[RunRecord]]:
-        runs = defaultdict(list)
-        for run in self.record.runs:
-            runs[run.point].append(run)
-        return dict(runs)
+        return self._index()[0]
+
+    @property
+    def bases(self) -> dict[str, list[RunRecord]]:
+        """Stand-in runs for each base model that is not itself one of the points."""
+        return self._index()[1].runs
+
+    @property
+    def points(self) -> Mapping[str, PointRecord]:
+        """The sweep's points, and those of `bases`."""
+        return ChainMap(self._index()[1].points, self.record.points)
+
+    def runs_of(self, point: str) -> list[RunRecord]:
+        return self.runs_by_point.get(point) or self.bases[point]
+
+    def base_id(self, point: str) -> str:
+        """Return the point that stands for the unmodified models which this one started from."""
+        return self._index()[1].of_point[point]
 
     def suite(self, run: RunRecord) -> Suite:
-        return self.record.suites[self.record.points[run.point].suite]
+        return self.record.suites[self.points[run.point].suite]
 
     def measurement(self, run: RunRecord) -> Measurement | None:
         """Return a run's rows; None if it has not finished."""
@@ -64,8 +81,7 @@ class SweepResults:
     @staticmethod
     def base_of(run: RunRecord) -> RunRecord:
         """Return a stand-in run for the unmodified model that `run` started from."""
-        base = {"weights": run.base, "outputs": run.base_outputs, "measure": run.base_measure}
-        return run.model_copy(update={**base, "head": None, "failure": None})
+        return base_run(run, run.point)
 
     def scores(
         self, run: RunRecord, split: int, perturbation: str = CLEAN, level: int = 0
@@ -84,24 +100,26 @@ class SweepResults:
         return curves
 
     def find_point(self, name: str) -> PointRecord:
-        """Return the point with this id, the start of an id, or this variant's name."""
-        points = self.record.points.values()
+        """Return the point with this id, the start of an id, or this variant's name, or `base`."""
+        points = self.points.values()
         named = [p for p in points if name in (p.id, p.params.get("variant"))]
+        if not named and name.lower() == BASE:
+            named = [p for p in points if self.base_id(p.id) == p.id]
         found = named or [p for p in points if name and p.id.startswith(name)]
         if len(found) == 1:
             return found[0]
         if found:
             fix = f"Name one by its id: {', '.join(p.id for p in found[:12])}."
             raise InputError(f"{name!r} stands for {len(found)} points.", fix)
-        fix = suggest(name, self.record.points) or "`fairsweep results` lists the points."
+        fix = suggest(name, self.points) or "`fairsweep results` lists the points."
         raise InputError(f"sweep {self.record.name} has no point {name!r}.", fix)
 
     def find_runs(self, name: str) -> list[RunRecord]:
         """Return the runs that `POINT` or `POINT:SEED` names."""
         point, _, seed = name.rpartition(":")
         if not (point and seed.isdecimal()):
-            return self.runs_by_point[self.find_point(name).id]
-        runs = self.runs_by_point[self.find_point(point).id]
+            return self.runs_of(self.find_point(name).id)
+        runs = self.runs_of(self.find_point(point).id)
         if chosen := [run for run in runs if run.seed == int(seed)]:
             return chosen
         fix = suggest(seed, (str(run.seed) for run in runs))
@@ -116,6 +134,15 @@ class SweepResults:
         notes = [SYNTHETIC_NOTE.format(", ".join(synthetic))] if synthetic else []
         notes += [f"{name}: {note}" for name, dataset in datasets for note in dataset.notes]
         return list(dict.fromkeys([*notes, *self.record.notes]))
+
+    def _index(self) -> tuple[dict[str, list[RunRecord]], Bases]:
+        """A launch adds runs to the record while it is being read."""
+        if self._indexed[0] != len(self.record.runs):
+            runs, by_point = list(self.record.runs), defaultdict(list)
+            for run in runs:
+                by_point[run.point].append(run)
+            self._indexed = len(runs), dict(by_point), find_bases(self.record.points, by_point)
+        return self._indexed[1:]
 
     def _read_scores(self, outputs: Key, view: str, head: Key | None) -> NDArray[np.float32]:
         heads = Heads.read(self.store, [head]) if head else None

@@ -81,6 +81,18 @@ class PointRecord(BaseModel):
     config: dict[str, Any]
     plugins: list[Key] = []
 
+    @property
+    def is_from_checkpoint(self) -> bool:
+        return bool(self.config["model"]["checkpoint"])
+
+    def provenance(self, train_on: str) -> str:
+        """Say what the model has to do with the data set whose val split sets its threshold."""
+        if not self.is_from_checkpoint:
+            return f"trained on {train_on}"
+        if self.config["train"]["epochs"] or self.config["decouple"]["iterations"]:
+            return f"a checkpoint tuned on {train_on}"
+        return f"a checkpoint with its threshold set on {train_on}"
+
 
 class RunRecord(BaseModel):
     """A run's model is `weights`, with the mask and head of `head` if there is one.
@@ -106,11 +118,15 @@ class RunRecord(BaseModel):
 
 
 class SweepRecord(BaseModel):
-    """`store` is null for the workspace's own. `launch` holds what the launch was given."""
+    """`store` is null for the workspace's own. `launch` holds what the launch was given.
+
+    `edition_of` names the sweep of which this is an earlier edition, if it is one.
+    """
 
     format: int = FORMAT
     name: str
     launch: dict[str, Any]
+    edition_of: str | None = None
     store: str | None = None
     objectives: list[Criterion] = []
     constraints: list[Criterion] = []

@@ -2,9 +2,11 @@
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -14,6 +16,8 @@ from fairsweep.store.entries import Store, check_format
 from fairsweep.store.record import SweepRecord
 
 LONGEST_NAME = 120
+SMOKE = "-smoke"
+RECORD, HEAD_NOTE, LAUNCHES = "record.json", "head.json", "launches.json"
 
 
 class Workspace:
@@ -35,10 +39,30 @@ class Workspace:
             raise InputError(f"{name!r} cannot name a sweep.", fix)
         return self.folder / "sweeps" / name
 
-    def names(self) -> list[str]:
-        """Return the sweeps' names, the most recently launched last."""
-        records = (self.folder / "sweeps").glob("*/record.json")
-        return [file.parent.name for file in sorted(records, key=lambda f: f.stat().st_mtime_ns)]
+    def names(self, kind: str = RECORD) -> list[str]:
+        """Return the sweeps' names, the latest last; with `HEAD_NOTE`, those launched on a head."""
+        files = (self.folder / "sweeps").glob(f"*/{kind}")
+        return sorted((file.parent.name for file in files), key=lambda n: self.recency(n, kind))
+
+    def recency(self, name: str, kind: str = RECORD) -> tuple[int, int]:
+        """Order sweeps by their last launch, with earlier editions and smoke tests before all.
+
+        Copying a workspace changes its files' times, so these only order launches that noted none.
+        """
+        noted, file = self._launches(name), self.sweep_folder(name) / kind
+        if "edition_of" in noted or not file.exists():
+            return 0, 0
+        rank = 1 if noted.get("smoke", name.endswith(SMOKE)) else 2
+        return rank, noted.get(kind, file.stat().st_mtime_ns - 2**63)
+
+    def note_launch(self, name: str, kind: str = RECORD, **facts: Any) -> None:
+        noted = self._launches(name) | {kind: time.time_ns(), **facts}
+        with replacing(self.sweep_folder(name) / LAUNCHES) as partial:
+            partial.write_text(json.dumps(noted))
+
+    def editions(self, name: str) -> list[str]:
+        """Return the names under which earlier editions of a sweep are kept."""
+        return [each for each in self.names() if self._launches(each).get("edition_of") == name]
 
     def record(self, name: str | None = None) -> SweepRecord:
         """Return a sweep's record, by default the latest."""
@@ -48,7 +72,7 @@ class Workspace:
             raise InputError("this workspace holds no sweep.", fix, self.folder)
         if name is not None and name not in names:
             raise InputError(f"there is no sweep {name!r}.", suggest(name, names), self.folder)
-        file = self.sweep_folder(name or names[-1]) / "record.json"
+        file = self.sweep_folder(name or names[-1]) / RECORD
         try:
             values = json.loads(file.read_bytes())
             check_format(values["format"], file)
@@ -58,7 +82,7 @@ class Workspace:
             raise InputError("the sweep's record is damaged.", fix, file) from None
 
     def save(self, record: SweepRecord) -> None:
-        with replacing(self.sweep_folder(record.name) / "record.json") as partial:
+        with replacing(self.sweep_folder(record.name) / RECORD) as partial:
             partial.write_text(record.model_dump_json(), encoding="utf-8")
 
     @contextmanager
@@ -77,3 +101,9 @@ class Workspace:
             yield
         finally:
             lock.release()
+
+    def _launches(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.sweep_folder(name) / LAUNCHES).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
