@@ -1,5 +1,6 @@
 """`fairsweep data`: check, convert and split manifests."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -37,6 +38,18 @@ Videos = Annotated[
 Compression = Annotated[
     str | None, typer.Option(help="Of a DeepfakeBench index: c23 (the default), c40 or raw.")
 ]
+Labels = Annotated[
+    str | None,
+    typer.Option("--labels", metavar="real=1,fake=0", help="What the labels' values mean."),
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="OURS=YOURS",
+        help="Which of your columns stands for one of ours, such as gender=sex. Repeatable.",
+    ),
+]
 Attributes = Annotated[
     list[str] | None,
     typer.Option(
@@ -59,6 +72,8 @@ def check(
     groups: Groups = None,
     videos: Videos = None,
     compression: Compression = None,
+    labels: Labels = None,
+    columns: Columns = None,
     attributes: Attributes = None,
     no_images: NoImages = False,
     as_json: JsonOption = False,
@@ -70,7 +85,7 @@ def check(
     """
     from fairsweep.api import data
 
-    options = (root, strip_prefix, groups, videos, compression)
+    options = (root, strip_prefix, groups, videos, compression, labels, columns)
     if Path(manifests[0]).suffix.lower() in (".yaml", ".yml"):
         if len(manifests) > 1 or attributes or any(options):
             cause = "a config describes its data sets in full."
@@ -103,6 +118,8 @@ def convert(
     groups: Groups = None,
     videos: Videos = None,
     compression: Compression = None,
+    labels: Labels = None,
+    columns: Columns = None,
     drop_repeats: DropRepeats = False,
     overwrite: Overwrite = False,
     as_json: JsonOption = False,
@@ -111,7 +128,7 @@ def convert(
     """Write manifests of any supported format as one native manifest."""
     from fairsweep.api import data
 
-    dataset = _describe(manifests, root, strip_prefix, groups, videos, compression)
+    dataset = _describe(manifests, root, strip_prefix, groups, videos, compression, labels, columns)
     written = data.convert(dataset, out, drop_repeats=drop_repeats, overwrite=overwrite)
     _show_written(written, as_json)
 
@@ -127,6 +144,8 @@ def split(
     strip_prefix: StripPrefix = None,
     groups: Groups = None,
     compression: Compression = None,
+    labels: Labels = None,
+    columns: Columns = None,
     attributes: Attributes = None,
     no_images: NoImages = False,
     drop_repeats: DropRepeats = False,
@@ -138,7 +157,7 @@ def split(
     from fairsweep.api import data
 
     written = data.split(
-        _describe(manifests, root, strip_prefix, groups, None, compression),
+        _describe(manifests, root, strip_prefix, groups, None, compression, labels, columns),
         out,
         val=val,
         test=test,
@@ -152,6 +171,27 @@ def split(
     _show_written(written, as_json)
 
 
+def parse_labels(text: str | None) -> dict[str, list[str]]:
+    """Return what `--labels` says. A class may come twice: `real=0,fake=1,fake=2`."""
+    labels: dict[str, list[str]] = {}
+    for kind, value in _pairs(text.split(",") if text else [], "--labels", "real=1,fake=0"):
+        labels.setdefault(kind, []).append(value)
+    return labels
+
+
+def parse_columns(texts: list[str] | None) -> dict[str, str]:
+    """Return what the `--column` options say."""
+    return dict(_pairs(texts or [], "--column", "gender=sex"))
+
+
+def _pairs(texts: list[str], option: str, example: str) -> Iterator[tuple[str, str]]:
+    for text in texts:
+        name, _, value = map(str.strip, text.partition("="))
+        if not name or not value:
+            raise InputError(f"{text!r} is not NAME=VALUE.", f"Write {option} {example}.", option)
+        yield name.lower(), value
+
+
 def _describe(
     manifests: list[str],
     root: Path | None,
@@ -159,10 +199,13 @@ def _describe(
     groups: str | None,
     videos: list[str] | None,
     compression: str | None,
+    labels: str | None,
+    columns: list[str] | None,
 ) -> "DatasetConfig":
     from fairsweep.api.data import describe
 
     settings: dict[str, Any] = {"root": root, "groups": groups, "compression": compression}
+    settings |= {"labels": parse_labels(labels), "columns": parse_columns(columns)}
     return describe(manifests, videos=videos or (), strip_prefix=strip_prefix or "", **settings)
 
 

@@ -39,6 +39,10 @@ def _augmentations(value: Any) -> Any:
     return (STANDARD_AUGMENTATIONS if value else ()) if isinstance(value, bool) else _as_list(value)
 
 
+def _as_texts(value: Any) -> Any:
+    return [str(each) if isinstance(each, int | float) else each for each in _as_list(value)]
+
+
 Listed = BeforeValidator(_as_list)
 Distinct = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
 Files = Annotated[tuple[Path, ...], Listed]
@@ -55,6 +59,11 @@ class DatasetConfig(Settings):
     videos: dict[Split, Files] = {}
     compression: str | None = None
     groups: Literal["aiface", "intersec_label"] | None = None
+    # Dumped only when set, since points' ids are digests of the dump.
+    labels: dict[
+        Literal["real", "fake"], Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+    ] = Field(default={}, exclude_if=lambda given: not given)
+    columns: dict[str, str] = Field(default={}, exclude_if=lambda given: not given)
     allow_leaks: bool = False
     source: str = ""
     synthetic: Literal["studio", "street"] | None = None

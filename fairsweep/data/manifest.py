@@ -1,6 +1,8 @@
 """Reading a manifest, in any supported format, as one normalised table."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -8,9 +10,9 @@ from fairsweep.data import cells
 from fairsweep.data.annotations import decode_annotations
 from fairsweep.data.attributes import blank_notes
 from fairsweep.data.deepfakebench import read_index
-from fairsweep.data.tables import read_table
+from fairsweep.data.tables import column_name, read_table
 from fairsweep.data.video_lists import is_celebdf_list, is_json, read_celebdf_list, read_json
-from fairsweep.errors import InputError
+from fairsweep.errors import InputError, suggest
 
 # Other names for a column, used only where the table lacks the first.
 ALIASES = {
@@ -31,19 +33,27 @@ def read_manifest(
     with_scores: bool = False,
     groups: str | None = None,
     compression: str | None = None,
+    labels: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Return a manifest as a table in the native columns.
 
     `label` is int8 (1 is fake) and, `with_scores`, `score` float64; all else is text or missing.
     Paths are as written, with forward slashes. `attrs["notes"]` holds remarks for the user, and
     `attrs["labelling"]` names the labelling of the groups where a format has several.
+
+    `labels` gives the values that mean `real` and `fake`, and `columns` the file's own name for
+    each of our columns.
     """
     needed = [name for name, is_needed in (("path", need_path), ("label", need_label)) if is_needed]
+    columns = {column_name(ours): column_name(own) for ours, own in (columns or {}).items()}
     try:
-        text, notes = _read_text(Path(file), compression)
-        decoded, code_notes = decode_annotations(_with_native_names(text, needed), groups)
+        text, notes = _read_text(Path(file), compression, _HEADER_NAMES.union(columns.values()))
+        named = _with_native_names(text, needed, columns)
+        decoded, code_notes = decode_annotations(named, groups)
         labelling = decoded.attrs["labelling"]
-        table = _typed(decoded)
+        chosen_groups = {name: named[name] for name in GROUP_COLUMNS if name in columns}
+        table = _typed(decoded.assign(**chosen_groups), labels)
         if with_scores and "score" in table:
             table["score"] = cells.parse_scores(table["score"])
     except InputError as error:
@@ -56,10 +66,12 @@ def read_manifest(
     return table
 
 
-def _read_text(file: Path, compression: str | None) -> tuple[pd.DataFrame, list[str]]:
+def _read_text(
+    file: Path, compression: str | None, headers: set[str]
+) -> tuple[pd.DataFrame, list[str]]:
     if not is_json(file):
         is_list = is_celebdf_list(file)
-        return read_celebdf_list(file) if is_list else read_table(file, _HEADER_NAMES), []
+        return read_celebdf_list(file) if is_list else read_table(file, headers), []
     document = read_json(file)
     if isinstance(document, list):
         cause = "this JSON is a list. FF++'s lists of videos hold no images or labels."
@@ -68,8 +80,17 @@ def _read_text(file: Path, compression: str | None) -> tuple[pd.DataFrame, list[
     return read_index(document, compression)
 
 
-def _with_native_names(text: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
+def _with_native_names(
+    text: pd.DataFrame, needed: list[str], columns: Mapping[str, str]
+) -> pd.DataFrame:
     table = pd.DataFrame({name: cells.blank_to_missing(text[name]) for name in text})
+    for ours, own in columns.items():
+        if own not in text:
+            cause = f"there is no column {own!r} to stand for `{ours}`."
+            raise InputError(cause, suggest(own, text.columns))
+        if ours in text and ours != own:
+            table[f"former_{ours}"] = table[ours]
+        table[ours] = cells.blank_to_missing(text[own])
     for name, aliases in ALIASES.items():
         alias = next((alias for alias in aliases if alias in table), None)
         if name not in table and alias:
@@ -80,7 +101,7 @@ def _with_native_names(text: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
     for name in needed:
         if name not in table:
             cause = f"there is no `{name}` column among {', '.join(table.columns):.300}."
-            raise InputError(cause, f"Add one, or rename the column that holds the {name}s.")
+            raise InputError(cause, f"Add one, or name yours in `columns`: --column {name}=YOURS.")
     if "path" in needed:
         cells.refuse(table["path"].isna(), table["path"], "Name an image in every row.")
     if "path" in table:
@@ -88,9 +109,9 @@ def _with_native_names(text: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
     return table
 
 
-def _typed(table: pd.DataFrame) -> pd.DataFrame:
+def _typed(table: pd.DataFrame, labels: Mapping[str, Any] | None) -> pd.DataFrame:
     if "label" in table:
-        table["label"] = cells.parse_labels(table["label"])
+        table["label"] = cells.parse_labels(table["label"], labels)
     if "split" in table and table["split"].notna().any():
         table["split"] = cells.parse_splits(table["split"])
     for name in table.columns.intersection([*GROUP_COLUMNS, "forgery"]):

@@ -31,8 +31,9 @@ def read_sources(config: DatasetConfig, *, anchor_unfound: bool = True) -> pd.Da
     _check_files_exist(config)
     tables, notes, labellings, has_prefix = [], [], [], False
     prefix = config.strip_prefix.replace("\\", "/")
+    options = config.model_dump(include={"groups", "compression", "labels", "columns"})
     for split, file in files:
-        table = read_manifest(file, groups=config.groups, compression=config.compression)
+        table = read_manifest(file, **options)
         counted_later = blank_notes(table, GROUP_COLUMNS)
         notes += [note for note in table.attrs["notes"] if note not in counted_later]
         labellings.append(table.attrs["labelling"])
@@ -44,7 +45,8 @@ def read_sources(config: DatasetConfig, *, anchor_unfound: bool = True) -> pd.Da
         tables.append(table.assign(path=paths))
     if not has_prefix:
         cause = f"no image path starts with {prefix!r}."
-        fix = f"The first is {read_manifest(files[0][1])['path'][0]!r}; copy its beginning."
+        first = read_manifest(files[0][1], **options)["path"][0]
+        fix = f"The first is {first!r}; copy its beginning."
         raise InputError(cause, fix, key="strip_prefix")
     table = pd.concat(tables, ignore_index=True)
     if config.videos:

@@ -1,9 +1,9 @@
 """What `predict` is given, as one table: images, folders of them, and manifests."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -41,6 +41,8 @@ def list_inputs(
     strip_prefix: str,
     groups: str | None,
     split: str | None,
+    labels: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Listing:
     if not inputs:
         raise InputError("there is nothing to score.", "Name images, folders or manifests.")
@@ -49,7 +51,10 @@ def list_inputs(
         if not path.exists():
             raise InputError("this does not exist.", "Check the path.", path)
         if path.suffix.lower() in MANIFEST_SUFFIXES and not path.is_dir():
-            table = _of_split(read_manifest(path, need_label=False, groups=groups), split, path)
+            table = read_manifest(
+                path, need_label=False, groups=groups, labels=labels, columns=columns
+            )
+            table = _of_split(table, split, path)
             notes += table.attrs.pop("notes")
             paths = table["path"]
             if prefix := strip_prefix.replace("\\", "/"):
