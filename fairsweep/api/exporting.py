@@ -87,7 +87,7 @@ class _Writer:
         destination.check(destination.folder / file for file in (INDEX_JSON, INDEX_CSV, *files))
         self._log = None
         if MLFLOW in formats:
-            self._log = ModelLog(results.workspace, results.record.name, runs, register)
+            self._log = ModelLog(results, runs, register)
 
     def write(self, run: RunRecord, about: Description) -> str | None:
         """Write one run's folder, and return its MLflow model's URI if it has one."""

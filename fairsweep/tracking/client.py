@@ -7,20 +7,22 @@ import sqlite3
 from contextlib import closing
 from typing import Any
 
+from filelock import FileLock
+
 from fairsweep.privacy import stay_offline
 from fairsweep.store.workspace import Workspace
+from fairsweep.tracking.database import DATABASE, create, is_own_database, set_aside
 from fairsweep.tracking.experiments import Experiment, OwnExperiment
+
+# Faults that say nothing against the file.
+PASSING = re.compile("is locked|is full|I/O error|readonly|unable to open")
 
 
 def tracking_uri(workspace: Workspace) -> str:
     """Return `MLFLOW_TRACKING_URI`, or the workspace's database. It may hold a password."""
-    database = (workspace.folder / "mlflow.db").as_posix()
+    database = (workspace.folder / DATABASE).as_posix()
     escaped = database.replace("%", "%25").replace("?", "%3F")
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{escaped}"
-
-
-def is_own_database() -> bool:
-    return not os.environ.get("MLFLOW_TRACKING_URI")
 
 
 def open_experiment(workspace: Workspace, name: str) -> Experiment:
@@ -40,9 +42,29 @@ def open_client(workspace: Workspace) -> Any:
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     from mlflow import MlflowClient
 
-    logging.getLogger("alembic").setLevel(logging.WARNING)
-    uri = tracking_uri(workspace)
-    return MlflowClient(uri, uri)
+    # These would log, with a traceback, the faults that they also raise.
+    for name in ("alembic", "mlflow.store.db"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    uri, file = tracking_uri(workspace), workspace.folder / DATABASE
+    if not is_own_database():
+        return MlflowClient(uri, uri)
+
+    def connect() -> Any:
+        if not (file.is_file() and file.stat().st_size):
+            create(workspace)
+        # MLflow keeps its connections by URI, and one to a file that has been replaced is no use.
+        own = f"{uri}?timeout=60.{file.stat().st_ino}"
+        return MlflowClient(own, own)
+
+    # Two processes that made the tables at once would each find them damaged.
+    with FileLock(workspace.folder / "mlflow.lock"):
+        try:
+            return connect()
+        except Exception as error:
+            if isinstance(error, OSError | ImportError) or PASSING.search(str(error)):
+                raise
+            set_aside(workspace, f"cannot be opened ({fault_text(error)})")
+        return connect()
 
 
 def fault_text(error: Exception) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from fairsweep.config.layers import flatten
 from fairsweep.metrics.catalog import BUILT_IN
+from fairsweep.results.bases import BASE
 from fairsweep.results.block import RowKey
 from fairsweep.results.measurement import Measurement
 from fairsweep.store.record import PointRecord, RunRecord, Suite, SweepRecord
@@ -24,7 +25,8 @@ def run_name(point: PointRecord, run: RunRecord) -> str:
         for key, value in point.params.items()
         if key == "variant" or value is not None
     ]
-    return " ".join([*parts, f"seed={run.seed}"])[:LONGEST_KEY]
+    base = [point.id] if point.id.partition("-")[0] == BASE else []
+    return " ".join([*base, *parts, f"seed={run.seed}"])[:LONGEST_KEY]
 
 
 def run_params(point: PointRecord, run: RunRecord, suite: Suite) -> dict[str, str]:

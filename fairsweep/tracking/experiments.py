@@ -38,12 +38,15 @@ class Experiment:
     def __init__(self, client: Any, experiment: str) -> None:
         self.client, self.id = client, experiment
 
-    def runs(self) -> Iterator[tuple[str, str, dict[str, str]]]:
-        """Yield the id, status and tags of each run that is not deleted."""
+    def runs(self) -> Iterator[tuple[str, str, str, dict[str, str]]]:
+        """Yield the id, status, lifecycle stage and tags of each run."""
+        from mlflow.entities import ViewType
+
         token = None
         while token != "":
-            page = self.client.search_runs([self.id], max_results=PAGE, page_token=token)
-            yield from ((run.info.run_id, run.info.status, run.data.tags) for run in page)
+            page = self.client.search_runs([self.id], "", ViewType.ALL, PAGE, page_token=token)
+            for run in page:
+                yield run.info.run_id, run.info.status, run.info.lifecycle_stage, run.data.tags
             token = page.token or ""
 
     def add(self, runs: Sequence[EndedRun]) -> list[str]:
@@ -79,15 +82,15 @@ class OwnExperiment(Experiment):
         super().__init__(client, experiment)
         self._folder = workspace.folder
 
-    def runs(self) -> Iterator[tuple[str, str, dict[str, str]]]:
+    def runs(self) -> Iterator[tuple[str, str, str, dict[str, str]]]:
         query = (
-            "SELECT run_uuid, status, key, value FROM runs JOIN tags USING (run_uuid) "
-            "WHERE experiment_id = ? AND lifecycle_stage = 'active'"
+            "SELECT run_uuid, status, lifecycle_stage, key, value FROM runs "
+            "JOIN tags USING (run_uuid) WHERE experiment_id = ?"
         )
-        found: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        found: dict[tuple[str, str, str], dict[str, str]] = defaultdict(dict)
         with self._connection() as database:
-            for run_id, status, key, value in database.execute(query, [self.id]):
-                found[run_id, status][key] = value
+            for run_id, status, stage, key, value in database.execute(query, [self.id]):
+                found[run_id, status, stage][key] = value
         return ((*run, tags) for run, tags in found.items())
 
     def add(self, runs: Sequence[EndedRun]) -> list[str]:

@@ -7,25 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from fairsweep.errors import InputError
+from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import RunRecord
-from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.client import fault_text, open_client
-from fairsweep.tracking.mirror import RUN_TAG
+from fairsweep.tracking.database import recovering
+from fairsweep.tracking.mirror import Mirror
 
 NAME, CONTENT_TAG = "model", "fairsweep_content"
 
 
 class ModelLog:
-    """Finds the runs, and checks the name to register under, before anything is written."""
+    """Finds or creates the runs, and checks the name to register under, before any writing."""
 
     def __init__(
-        self, workspace: Workspace, sweep: str, runs: Sequence[RunRecord], register: str | None
+        self, results: SweepResults, runs: Sequence[RunRecord], register: str | None
     ) -> None:
         self._register = register
         with _explained():
-            self._client = open_client(workspace)
-            experiment = self._client.get_experiment_by_name(sweep)
-            self._runs = {run.name: self._find(experiment, run) for run in runs}
+            self._experiment, self._runs = recovering(
+                results.workspace, lambda: Mirror(results).run_ids(runs)
+            )
+            self._client = open_client(results.workspace)
             if register is not None:
                 self._ensure_registered(register)
 
@@ -48,28 +50,20 @@ class ModelLog:
         """Return the model's URI. One with this `content` digest is logged and registered once."""
         from mlflow.entities import LoggedModelOutput
 
-        client, info = self._client, self._runs[run.name]
+        client, run_id = self._client, self._runs[run.name]
         with _explained():
-            wanted = f"source_run_id = '{info.run_id}' AND tags.{CONTENT_TAG} = '{content}'"
-            earlier = client.search_logged_models([info.experiment_id], wanted)
+            wanted = f"source_run_id = '{run_id}' AND tags.{CONTENT_TAG} = '{content}'"
+            earlier = client.search_logged_models([self._experiment], wanted)
             model = next((each for each in earlier if each.status == "READY"), None)
             if model is None:
                 tags = {CONTENT_TAG: content}
-                model = client.create_logged_model(info.experiment_id, NAME, info.run_id, tags)
+                model = client.create_logged_model(self._experiment, NAME, run_id, tags)
                 client.log_model_artifacts(model.model_id, str(folder))
-                client.log_outputs(info.run_id, [LoggedModelOutput(model.model_id, 0)])
+                client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
                 client.finalize_logged_model(model.model_id, "READY")
             if self._register is None:
                 return str(model.model_uri)
-            return f"models:/{self._register}/{self._version(model, info.run_id)}"
-
-    def _find(self, experiment: Any, run: RunRecord) -> Any:
-        wanted = f"tags.`{RUN_TAG}` = '{run.name}'"
-        found = experiment and self._client.search_runs([experiment.experiment_id], wanted)
-        if not found:
-            fix = "Launch the sweep again, with the same MLFLOW_TRACKING_URI, to record it."
-            raise InputError(f"MLflow has no run {run.name} to log the model to.", fix)
-        return found[0].info
+            return f"models:/{self._register}/{self._version(model, run_id)}"
 
     def _ensure_registered(self, name: str) -> None:
         from mlflow.exceptions import MlflowException
@@ -96,7 +90,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not type(error).__module__.startswith(("mlflow", "sqlalchemy")):
+        if not type(error).__module__.startswith(("mlflow", "sqlalchemy", "sqlite3")):
             raise
         fix = "Check the name given to --register, and MLFLOW_TRACKING_URI if it is set."
         raise InputError(f"MLflow refused: {fault_text(error)}", fix) from None

@@ -1,21 +1,71 @@
 """MLflow's web page for a workspace."""
 
 import json
+import logging
 import os
+import signal
+import subprocess
 import sys
+from collections.abc import Callable
 
+from fairsweep.errors import InputError
 from fairsweep.privacy import stay_offline
 from fairsweep.store.record import SweepRecord
 from fairsweep.store.workspace import Workspace
-from fairsweep.tracking.client import experiment_id, open_client, tracking_uri
+from fairsweep.tracking.client import experiment_id, fault_text, open_client, tracking_uri
 from fairsweep.tracking.content import safe_key
-from fairsweep.tracking.mirror import FRONT_TAG
+from fairsweep.tracking.database import ARTIFACTS, is_own_database, recovering, writable
+from fairsweep.tracking.mirror import FRONT_TAG, catch_up
 
 LOOPBACK = "127.0.0.1"
 VIEW = "fairsweep"
 
+_say = logging.getLogger(__name__).warning
 
-def server_command(workspace: Workspace, port: int) -> tuple[list[str], dict[str, str]]:
+
+def serve(workspace: Workspace, name: str, port: int, on_ready: Callable[[str], None]) -> int:
+    """Bring MLflow up to date, tell `on_ready` the sweep's address, and serve until stopped."""
+    with writable(workspace) as home:
+        if home is not workspace:
+            _say("The workspace is read-only, so this is a copy: changes in the page are not kept.")
+        on_ready(f"http://{LOOPBACK}:{port}{runs_page(workspace, name, home)}")
+        arguments, environment = _server_command(home, port)
+        if home is workspace:
+            os.execve(arguments[0], arguments, environment)
+        # This process stays, to remove the copy.
+        with subprocess.Popen(arguments, env=environment, cwd=home.folder) as server:
+            for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(stop, lambda *_: server.terminate())
+        return max(server.returncode, 0)
+
+
+def runs_page(workspace: Workspace, name: str, home: Workspace) -> str:
+    """Save a view of the sweep's runs with the columns that matter; return its path on the host."""
+    try:
+        view = _view(workspace.record(name))
+    except InputError as error:
+        _say(f"{error}\nThe page shows what MLflow has of {name}.")
+        view = {}
+
+    def prepare() -> str:
+        client = open_client(home)
+        catch_up(workspace, workspace.names() if is_own_database() else (), home)
+        experiment = experiment_id(client, home, name)
+        client.search_runs([experiment])  # damage shows only when it is read
+        client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
+        return experiment
+
+    try:
+        experiment = recovering(home, prepare)
+    except Exception as error:
+        fix = "Check the workspace's disk, and MLFLOW_TRACKING_URI if it is set."
+        raise InputError(f"cannot open MLflow: {fault_text(error)}", fix) from None
+    return (
+        f"/#/experiments/{experiment}/runs?viewStateShareKey={VIEW}&workflowType=machine_learning"
+    )
+
+
+def _server_command(workspace: Workspace, port: int) -> tuple[list[str], dict[str, str]]:
     """Return the arguments and the environment of a server that only this machine can reach."""
     stay_offline()
     arguments = ["server", "--host", LOOPBACK, "--port", str(port), "--workers", "1"]
@@ -25,18 +75,12 @@ def server_command(workspace: Workspace, port: int) -> tuple[list[str], dict[str
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(workspace),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves a dozen processes
     }
-    arguments += [
-        "--no-serve-artifacts",
-        "--default-artifact-root",
-        str(workspace.folder / "artifacts"),
-    ]
+    artifacts = str(workspace.folder / ARTIFACTS)
+    arguments += ["--no-serve-artifacts", "--default-artifact-root", artifacts]
     return [sys.executable, "-m", "mlflow", *arguments], {**os.environ, **variables}
 
 
-def runs_page(workspace: Workspace, record: SweepRecord) -> str:
-    """Save a view of the sweep's runs with the columns that matter; return its path on the host."""
-    client = open_client(workspace)
-    experiment = experiment_id(client, workspace, record.name)
+def _view(record: SweepRecord) -> dict[str, object]:
     varied = dict.fromkeys(key for point in record.points.values() for key in point.params)
     names = [f"{o.metric}/{o.attribute}" if o.attribute else o.metric for o in record.objectives]
     metrics = [
@@ -45,12 +89,8 @@ def runs_page(workspace: Workspace, record: SweepRecord) -> str:
         for name in (*names, "fpr")
     ]
     params = [f"params.`{safe_key(key)}`" for key in varied]
-    view = {
+    return {
         "selectedColumns": [*metrics, *params, f"tags.`{FRONT_TAG}`"],
         "orderByKey": metrics[0],
         "orderByAsc": not record.objectives[0].higher_is_better,
     }
-    client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
-    return (
-        f"/#/experiments/{experiment}/runs?viewStateShareKey={VIEW}&workflowType=machine_learning"
-    )

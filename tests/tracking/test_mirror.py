@@ -1,0 +1,98 @@
+"""Editions, base models and a damaged database."""
+
+import pytest
+
+import fairsweep
+from fairsweep.results.sweep import SweepResults
+from fairsweep.tracking.attachments import attach_report
+from fairsweep.tracking.client import open_client
+from fairsweep.tracking.mirror import Mirror
+from tests.tracking.rig import NAME, NOTE, assert_whole, finish, ids_in, mirror_of, runs_in
+
+EDITION = f"{NAME}@3fa1c2"
+PAGE = 4096
+DAMAGES = {
+    "overwritten": lambda content: b"not a database" * 100,
+    "cut short": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: content[:PAGE].ljust(len(content), b"\0"),
+    "rotten runs": lambda content: b"".join(
+        bytes(PAGE) if b"fairsweep.run" in content[at : at + PAGE] else content[at : at + PAGE]
+        for at in range(0, len(content), PAGE)
+    ),
+}
+
+
+def replace_sweep(space):
+    """Keep the sweep as an edition, and go on with two of its runs and one that is new."""
+    record = space.record(NAME)
+    space.save(record.model_copy(update={"name": EDITION}))
+    space.note_launch(EDITION, edition_of=NAME)
+    record.runs = [*record.runs[:2], record.runs[2].model_copy(update={"seed": 7})]
+    record.runs[0] = record.runs[0].model_copy(update={"measure": record.runs[2].measure})
+    space.save(record)
+    return record.runs
+
+
+@pytest.mark.parametrize("logged_first", [False, True])
+def test_an_edition_keeps_its_runs_and_their_notes(space, logged_first):
+    finish(space)
+    before = ids_in(space)
+    runs, mirror = replace_sweep(space), mirror_of(space)
+    open_client(space).set_tag(before[runs[0].name], NOTE, "mine")
+    mirror.log(runs if logged_first else [])
+    mirror.set_apart(EDITION)
+    assert mirror.finish(()) is None
+    assert ids_in(space, EDITION) == before
+    assert runs_in(space, EDITION)[runs[0].name].data.tags[NOTE] == "mine"
+    assert_whole(space)
+    assert not set(ids_in(space).values()) & set(before.values())
+
+
+@pytest.mark.parametrize("trouble", ["taken", "deleted", "down"])
+def test_editions_stand_apart_when_the_rename_fails(space, trouble, monkeypatch):
+    finish(space)
+    replace_sweep(space)
+    mirror = mirror_of(space)
+    with monkeypatch.context() as patch:
+        if trouble == "taken":
+            open_client(space).create_experiment(EDITION, (space.folder / "artifacts").as_uri())
+        elif trouble == "deleted":
+            (space.folder / "mlflow.db").unlink()
+        else:
+            patch.setenv("MLFLOW_TRACKING_URI", "unknown://place")
+        mirror.set_apart(EDITION)
+    assert mirror.finish(()) is None
+    assert_whole(space)
+    assert_whole(space, EDITION)
+    assert Mirror(SweepResults.open(space, EDITION)).is_current()
+
+
+def test_an_exported_base_gets_a_run_that_stays(space, tmp_path):
+    record = space.record()
+    record.runs = [run for run in record.runs if run.measure != run.base_measure]
+    space.save(record)
+    options = {"out": tmp_path / "out", "formats": "mlflow", "workspace": space.folder}
+    (entry,) = fairsweep.export(points="base:0", **options)
+    finish(space)
+    assert_whole(space, others=["base:0"])
+    base = runs_in(space)["base:0"]
+    model = open_client(space).get_logged_model(entry["mlflow_uri"].removeprefix("models:/"))
+    assert model.source_run_id == base.info.run_id
+    assert base.info.run_name == "base seed=0" and "test/auc" in base.data.metrics
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_database_is_set_aside_and_rebuilt(space, damage):
+    finish(space)
+    file = space.folder / "mlflow.db"
+    file.write_bytes(damaged := DAMAGES[damage](file.read_bytes()))
+    finish(space)
+    assert_whole(space)
+    assert [kept.read_bytes() for kept in space.folder.glob("mlflow-*/mlflow.db")] == [damaged]
+
+
+def test_a_report_rebuilds_a_damaged_database(space):
+    finish(space)
+    (space.folder / "mlflow.db").write_text("not a database" * 100)
+    assert attach_report(space, [NAME], "page") is None
+    assert_whole(space, others=["report"])
