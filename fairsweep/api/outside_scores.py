@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairsweep.api.score_tables import Block, Run, image_names, read_scores, runs_of, truth_of
+from fairsweep.api.score_files import read_scores
+from fairsweep.api.score_tables import Block, Run, image_names, matched_in, runs_of, truth_of
 from fairsweep.data.attributes import samples_of
 from fairsweep.errors import InputError, suggest
 from fairsweep.report.contenders import Outside, Place, Scored
@@ -21,7 +22,7 @@ def read_outside(
     label: str, file: Path, sweeps: Sequence[SweepResults], notes: list[str]
 ) -> Outside:
     """Read a file's scores, and refuse those that are not of the sweeps' images."""
-    table = read_scores(file, kind=None, groups=None)
+    table = read_scores(file)
     remarks = table.attrs.pop("notes")
     try:
         runs = runs_of(table, remarks)
@@ -82,8 +83,9 @@ def _scored(
         if ours != theirs:
             counts = "{:,} reals and {:,} fakes, but the sweep's has {:,} and {:,}"
             raise InputError(f"{block.place} has {counts.format(*ours, *theirs)}.", FIX)
-    thresholds = [run.matched(block, suite.target_fpr, remarks) for run in runs]
-    matched = None if None in thresholds else np.array(thresholds)
+    found = matched_in(runs, block, suite.target_fpr, remarks)
+    # A threshold that is short of its target would win every gap by flagging less.
+    matched = None if found is None else np.where(found[1], found[0], np.nan)
     if "path" in first:
         scores = [rows["score"].to_numpy()[_order(rows, truth, block)] for rows in seeds]
         samples = samples_of(truth, split.attributes)

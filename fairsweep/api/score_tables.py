@@ -2,28 +2,26 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairsweep.api.score_files import DECISION, rows_named
+from fairsweep.api.score_runs import check_one_run, names_runs
 from fairsweep.data import cells
 from fairsweep.data.attributes import default_attributes, has_attribute, partition, samples_of
-from fairsweep.data.manifest import read_manifest
-from fairsweep.errors import InputError, suggest
+from fairsweep.errors import InputError
+from fairsweep.metrics.arrays import Values
 from fairsweep.metrics.samples import Samples
-from fairsweep.results.thresholds import degeneracy, matched_threshold
+from fairsweep.results.block import DEPLOYED, MATCHED
+from fairsweep.results.thresholds import Flags, degeneracy, is_on_target, matched_threshold
 
-ScoreKind = Literal["probability", "logit"]
-SCORE_KINDS = ("probability", "logit")
 CLEAN = "clean"
 RUN_COLUMNS = ("point", "seed")
 MOST_BLOCKS = 10_000
 MOST_GROUPS = 1000
-# Where probabilities of 0 and 1 go: just beyond the logit of any other float64.
-EXTREME_LOGITS = (-746, 38)
 
 
 class Block(NamedTuple):
@@ -47,8 +45,13 @@ class Run:
         self.train_on: str | None = None
         self.blocks: dict[Block, pd.DataFrame] = {}
 
-    def matched(self, block: Block, target_fpr: float, notes: list[str]) -> float | None:
-        """Return the block's matched threshold. Add to `notes` why there is no sound one."""
+    def matched(
+        self, block: Block, target_fpr: float, notes: list[str]
+    ) -> tuple[Values, NDArray[np.bool_]] | None:
+        """Return the block's matched threshold, and whether it reaches its target.
+
+        Add to `notes` why there is no sound one.
+        """
         validation = {b.dataset: b for b in self.blocks if b[1:] == ("val", CLEAN, 0)}
         source = self.train_on or block.dataset
         may_borrow = not self.train_on or None in validation
@@ -64,63 +67,47 @@ class Run:
         if reason := degeneracy(scores, samples, target_fpr)[0]:
             who = "".join(f"{column} {value}: " for column, value in self.name.items())
             notes.append(f"{who}Degenerate, so a small gap may mean nothing: {reason}.")
-        return float(matched_threshold(scores, samples.is_fake, target_fpr)[0])
+        at = matched_threshold(scores, samples.is_fake, target_fpr)
+        return at, is_on_target(scores, at, samples.is_fake, target_fpr)
 
 
-def read_scores(file: Path, *, kind: ScoreKind | None, groups: str | None) -> pd.DataFrame:
-    """Read a score file, with `score` turned into logit margins."""
-    if kind not in (None, *SCORE_KINDS):
-        raise InputError(f"unknown kind of score {kind!r}.", suggest(kind, SCORE_KINDS))
-    table = read_manifest(file, need_path=False, with_scores=True, groups=groups)
-    if "score" not in table:
-        cause = f"there is no `score` column among {', '.join(table.columns):.300}."
-        raise InputError(cause, "Add one that is higher for fakes: probabilities or logits.", file)
-    try:
-        table["score"] = _margins(table, kind or _stated_kind(table), table.attrs["notes"])
-    except InputError as error:
-        error.file = file
-        raise
-    return table
+def flags_in(
+    runs: Sequence[Run],
+    block: Block,
+    rows: Sequence[pd.DataFrame],
+    target_fpr: float,
+    notes: list[str],
+) -> dict[str, Flags]:
+    """Return the decisions on each run's `rows` at the thresholds that all the runs have."""
+    found = {}
+    if all(DECISION in own and own[DECISION].notna().all() for own in rows):
+        found[DEPLOYED] = Flags.given(np.stack([own[DECISION].to_numpy(bool) for own in rows]))
+    if matched := matched_in(runs, block, target_fpr, notes):
+        found[MATCHED] = Flags.at(np.stack([own["score"].to_numpy() for own in rows]), *matched)
+    return found
 
 
-def _stated_kind(table: pd.DataFrame) -> str | None:
-    if "score_kind" not in table:
+def matched_in(
+    runs: Sequence[Run], block: Block, target_fpr: float, notes: list[str]
+) -> tuple[Values, NDArray[np.bool_]] | None:
+    """Return the runs' matched thresholds, and which reach the target; None if a run has none."""
+    found = [own for run in runs if (own := run.matched(block, target_fpr, notes))]
+    if len(found) < len(runs):
         return None
-    kinds = sorted({kind.lower() for kind in table["score_kind"].dropna().unique()})
-    if len(kinds) > 1 or not set(kinds) <= set(SCORE_KINDS):
-        cause = f"`score_kind` holds {', '.join(map(repr, kinds)):.80}."
-        raise InputError(cause, "Write `logit` in every row, or `probability`.")
-    return kinds[0] if kinds else None
-
-
-def _margins(table: pd.DataFrame, kind: str | None, notes: list[str]) -> NDArray[np.float64]:
-    scores = table["score"].to_numpy()
-    least, most = scores.min(), scores.max()
-    could_be_probability = least >= 0 and most <= 1
-    if kind == "probability" and not could_be_probability:
-        cause = f"the scores run from {least:g} to {most:g}, so they are not probabilities."
-        raise InputError(cause, "Scale them to 0..1, or read them with `--kind logit`.")
-    if kind == "logit" or not could_be_probability:
-        if kind is None:
-            notes.append(f"Scores run from {least:g} to {most:g}, and are read as logits.")
-        if kind is None and least >= 0:
-            notes.append(
-                "No score is negative, so the threshold 0.5, a logit of 0, flags every image. "
-                "If these are percentages, divide them by 100."
-            )
-        return scores
-    if kind is None:
-        notes.append("Scores lie in 0..1, and are read as probabilities; see `--kind`.")
-    with np.errstate(divide="ignore"):
-        return np.log(scores / (1 - scores)).clip(*EXTREME_LOGITS)
+    at, on_target = map(np.concatenate, zip(*found, strict=True))
+    return at, on_target
 
 
 def runs_of(table: pd.DataFrame, notes: list[str]) -> list[Run]:
-    """Divide a table. A run is named by those of point and seed that vary."""
+    """Divide a table. A run is named by those of point and seed that tell runs apart."""
     if "split" not in table:
         notes.append("There is no `split` column, so all rows count as test rows.")
     where = _locations(table)
-    varying = [name for name in RUN_COLUMNS if name in where and where[name].nunique() > 1]
+    varying = [n for n in RUN_COLUMNS if n in table and names_runs(table, n, where, notes)]
+    if "point" in varying:
+        where["point"] = table["point"].fillna("")
+    if "seed" in varying:
+        where["seed"] = _whole_numbers(table["seed"])
     grouped = where.groupby([*varying, *Block._fields], sort=False)
     if grouped.ngroups > MOST_BLOCKS:
         cause = f"there are over {MOST_BLOCKS:,} combinations of run, split and perturbation."
@@ -129,9 +116,13 @@ def runs_of(table: pd.DataFrame, notes: list[str]) -> list[Run]:
     for key, rows in sorted(grouped.indices.items(), key=lambda item: item[1][0]):
         *name, dataset, split, perturbation, level = key
         run = runs.setdefault(tuple(name), Run(dict(zip(varying, name, strict=True))))
-        block = table.iloc[rows]
-        run.blocks[Block(dataset or None, split, perturbation, int(level))] = block
-        for train_on in block["train_on"].dropna().unique() if "train_on" in block else ():
+        block, own = Block(dataset or None, split, perturbation, int(level)), table.iloc[rows]
+        run.blocks[block] = own
+        check_one_run(own, block.place, notes)
+        if DECISION in own and 0 < (is_blank := own[DECISION].isna()).sum() < len(own):
+            cause = f"`flagged` is blank in part of {block.place}: {rows_named(own[is_blank])}."
+            raise InputError(cause, "Write 1 or 0 in every row, or remove the column.")
+        for train_on in own["train_on"].dropna().unique() if "train_on" in own else ():
             if run.train_on not in (None, train_on):
                 cause = f"`train_on` is both {run.train_on!r} and {train_on!r} in one run."
                 raise InputError(cause, "Keep each detector's scores in a file of its own.")
@@ -147,7 +138,7 @@ def _display_order(block: Block) -> tuple:
 
 
 def _locations(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the columns that say which run and block each row is of, with no blank cell."""
+    """Return the columns that say which block each row is of, with no blank cell."""
     where = pd.DataFrame(index=table.index)
     for name, default in (("dataset", ""), ("split", "test"), ("perturbation", CLEAN)):
         where[name] = table[name].astype("str").fillna(default) if name in table else default
@@ -155,10 +146,6 @@ def _locations(table: pd.DataFrame) -> pd.DataFrame:
         where["perturbation"], lambda name: CLEAN if name.lower() == CLEAN else name
     )
     where["level"] = _whole_numbers(table["level"]) if "level" in table else 0
-    if "point" in table:
-        where["point"] = table["point"].fillna("")
-    if "seed" in table:
-        where["seed"] = _whole_numbers(table["seed"])
     return where
 
 

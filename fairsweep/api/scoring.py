@@ -1,6 +1,6 @@
 """The verbs `score` and `compare`, which take any detector's scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import Field
 
+from fairsweep.api.score_files import ScoreKind, read_scores
 from fairsweep.api.score_tables import (
     Block,
     Run,
-    ScoreKind,
     check_attributes,
+    flags_in,
     image_names,
-    read_scores,
     runs_of,
     truth_of,
 )
@@ -24,9 +25,10 @@ from fairsweep.config.experiment import EvaluateConfig
 from fairsweep.errors import InputError
 from fairsweep.metrics.arrays import Values
 from fairsweep.metrics.samples import Samples
-from fairsweep.results.block import RowKey, left_out, measure_block
+from fairsweep.results.block import DEPLOYED, MATCHED, REMATCHED, RowKey, left_out, measure_block
 from fairsweep.results.comparison import COLUMNS, compare_block
 from fairsweep.results.intervals import RESAMPLES, block_intervals
+from fairsweep.results.thresholds import Flags, is_on_target, matched_threshold
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 TRUTH_COLUMNS = ("label", "video", "identity", "forgery", "gender", "race")
@@ -50,6 +52,7 @@ def score(
     file: str | PathLike[str],
     *,
     intervals: bool = False,
+    threshold: float | None = None,
     target_fpr: float = 0.1,
     min_group_size: int = 10,
     attributes: Sequence[str] | None = None,
@@ -61,8 +64,9 @@ def score(
     """Return the result rows of a manifest that has a `score` column.
 
     Scores are probabilities of "fake" or logits; `kind` says which, if their range does not.
-    The matched threshold comes from the file's clean val rows. A file of several runs also gets
-    the column `point` or `seed`. `attrs["notes"]` holds what a reader should know.
+    The matched threshold comes from the file's clean val rows. The deployed one is `threshold`, in
+    the scores' own units, or else the column `flagged`. A file of several runs also gets the
+    column `point` or `seed`. `attrs["notes"]` holds what a reader should know.
     """
     options = _Options.of(
         target_fpr=target_fpr,
@@ -71,27 +75,27 @@ def score(
         resamples=resamples,
         seed=seed,
     )
-    table = read_scores(Path(file), kind=kind, groups=groups)
+    table = read_scores(Path(file), kind=kind, groups=groups, threshold=threshold)
     notes, parts = table.attrs.pop("notes"), []
     with _blaming(file):
         check_attributes(table, options.attributes)
         for run in runs_of(table, notes):
             for block, rows in run.blocks.items():
                 samples, scores = truth_of(rows, options.attributes), rows["score"].to_numpy()
-                matched = run.matched(block, options.target_fpr, notes)
-                thresholds = None if matched is None else np.array([matched])
+                given = flags_in([run], block, [rows], options.target_fpr, notes)
                 keys, values = measure_block(
-                    scores[None], samples, matched=thresholds, **options.measuring()
+                    scores[None], samples, matched=None, given=given, **options.measuring()
                 )
                 bounds = np.full((len(keys), 3), np.nan)
                 if intervals:
                     bounds = block_intervals(
-                        scores, samples, keys, matched=matched, **options.resampling()
+                        scores, samples, keys, matched=None, given=given, **options.resampling()
                     )
                 numbers = np.column_stack([values[0], bounds])
                 where = run.name | block._asdict()
                 parts.append(_rows(where, keys, numbers, ("value", "low", "high", "floor")))
                 notes += _block_notes(block, samples, options, intervals)
+                notes += _shortfalls(block, scores[None], samples, given, options.target_fpr)
                 if values[0, keys.index(RowKey(None, None, None, "auc"))] < 0.5:
                     notes.append(f"{block.place}: AUC is under 0.5. Are scores higher for fakes?")
     return _joined(parts, notes)
@@ -112,9 +116,9 @@ def compare(
 ) -> pd.DataFrame:
     """Return the paired difference b − a of every metric, with its 95 % interval.
 
-    A side is a score file, `POINT`, `NAME:POINT` or a variant's name. The columns are those of
-    result rows up to `metric`, then `a`, `b` (means over seeds), `difference`, `low` and `high`.
-    Settings that are not given follow the first side that is a point.
+    A side is a score file, `POINT`, `NAME:POINT`, a variant's name or `base`. The columns are
+    those of result rows up to `metric`, then `a`, `b` (means over seeds), `difference`, `low` and
+    `high`. Settings that are not given follow the first side that is a point.
     """
     tables = [_side(side, workspace, kind, groups) for side in (a, b)]
     given = {"target_fpr": target_fpr, "min_group_size": min_group_size, "attributes": attributes}
@@ -133,21 +137,25 @@ def compare(
     parts = []
     for pair in _shared_blocks(sides[0][0], sides[1][0], notes):
         block = max(pair, key=lambda block: block.dataset or "")
-        truth, scores, matched = sides[0][0].blocks[pair[0]], [], []
+        truth, scores, flags = sides[0][0].blocks[pair[0]], [], []
         for side, runs, own, own_notes in zip((a, b), sides, pair, side_notes, strict=True):
             with _blaming(side):
                 aligned = [_aligned(run, own, truth) for run in runs]
             truth = _merged_truth(truth, aligned[0], notes)
             scores.append(np.stack([rows["score"].to_numpy(np.float64) for rows in aligned]))
-            thresholds = [run.matched(own, options.target_fpr, own_notes) for run in runs]
-            matched.append(None if None in thresholds else np.array(thresholds))
+            flags.append(flags_in(runs, own, aligned, options.target_fpr, own_notes))
         samples = truth_of(truth, options.attributes)
+        for own_scores, own_flags, own_notes in zip(scores, flags, side_notes, strict=True):
+            own_notes += _shortfalls(block, own_scores, samples, own_flags, options.target_fpr)
+        if (DEPLOYED in flags[0]) != (DEPLOYED in flags[1]):
+            notes.append("Only one side has `flagged`, so the deployed threshold is left out.")
         keys, numbers = compare_block(
             scores[0],
             scores[1],
             samples,
-            matched_a=matched[0],
-            matched_b=matched[1],
+            matched_a=None,
+            matched_b=None,
+            given=flags,
             paired_seeds=[run.name for run in sides[0]] == [run.name for run in sides[1]],
             **options.resampling(),
         )
@@ -190,6 +198,27 @@ def _block_notes(block: Block, samples: Samples, options: _Options, intervals: b
     if intervals and not (samples.video or samples.identity):
         notes.append("with no `video` or `identity` column, intervals take rows as independent.")
     return [f"{block.place}: {note}" for note in notes]
+
+
+def _shortfalls(
+    block: Block,
+    scores: NDArray[np.floating],
+    samples: Samples,
+    given: Mapping[str, Flags],
+    target_fpr: float,
+) -> list[str]:
+    """Return a note for each threshold whose gaps are undefined because it misses its target."""
+    at = matched_threshold(scores, samples.is_fake, target_fpr)
+    reached = {
+        MATCHED: MATCHED not in given or given[MATCHED].has_gaps.all(),
+        REMATCHED: is_on_target(scores, at, samples.is_fake, target_fpr).all(),
+    }
+    return [
+        f"{block.place}: ties or too few reals keep `{name}` short of an FPR of "
+        f"{100 * target_fpr:g}%, so its gaps are undefined."
+        for name in reached
+        if samples.attributes and not reached[name]
+    ]
 
 
 def _side(

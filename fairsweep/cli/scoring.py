@@ -23,7 +23,15 @@ Kind = Annotated[
 ]
 Resamples = Annotated[int, typer.Option(help="How many resamples an interval rests on.")]
 Seed = Annotated[int, typer.Option(help="Of the resamples.")]
-Side = Annotated[str, typer.Argument(help="A score file, POINT, NAME:POINT or a variant's name.")]
+Side = Annotated[
+    str, typer.Argument(help="A score file, POINT, NAME:POINT, a variant's name or `base`.")
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(
+        help="The deployed threshold, in the scores' units. Default: the column `flagged`."
+    ),
+]
 
 
 def score(
@@ -31,6 +39,7 @@ def score(
     intervals: Annotated[
         bool, typer.Option("--intervals", help="Add 95 % intervals, and each gap's noise floor.")
     ] = False,
+    threshold: Threshold = None,
     target_fpr: Annotated[float, TARGET_FPR] = 0.1,
     min_group_size: Annotated[int, MIN_GROUP_SIZE] = 10,
     attributes: Attributes = None,
@@ -48,6 +57,7 @@ def score(
     rows = scoring.score(
         file,
         intervals=intervals,
+        threshold=threshold,
         target_fpr=target_fpr,
         min_group_size=min_group_size,
         attributes=attributes or None,

@@ -16,7 +16,7 @@ from fairsweep.cli.output import console
 from fairsweep.metrics.catalog import BUILT_IN, COUNTS, FAIRFD, RATE_GAPS
 
 HEADLINE = ("auc", "tpr", "fpr", "f_fpr", "f_meo", "f_oae", "f_dp", "es_auc")
-THRESHOLDS = ("matched", "0.5", "rematched")
+THRESHOLDS = ("deployed", "matched", "0.5", "rematched")
 MOST_SPLITS, MOST_LINES, MOST_COLUMNS = 12, 40, 18
 # Rows narrowed to this few metrics show every attribute and group.
 MOST_METRICS_IN_FULL = 4
@@ -31,7 +31,7 @@ Line = tuple[str, ...]
 def print_rows(rows: pd.DataFrame, *, unfiltered: pd.DataFrame | None = None) -> None:
     """Show several points as a line each, and one point, or a score file, in detail.
 
-    Where the rows hold them, only clean images and the matched threshold are shown. If `rows` are
+    Where the rows hold them, only clean images and the threshold in use are shown. If `rows` are
     a selection, `unfiltered` supplies the pooled FPR that belongs beside their gaps.
     """
     out = console()
@@ -92,6 +92,8 @@ def _clean_at(rows: pd.DataFrame, thresholds: int) -> pd.DataFrame:
     if (is_clean := rows["perturbation"] == "clean").any():
         rows = rows[is_clean]
     occurring = set(rows["threshold"].dropna().unique())
+    # In detail, the deployed threshold comes before the usual two and displaces neither.
+    thresholds += thresholds > 1 and "deployed" in occurring
     kept = [name for name in THRESHOLDS if name in occurring][:thresholds]
     return rows[rows["threshold"].isna() | rows["threshold"].isin(kept)]
 
@@ -157,9 +159,10 @@ def _print_detail(rows: list[Row], by_seed: bool) -> None:
     columns = dict.fromkeys((r.attribute, r.threshold) for r in gaps if r.threshold)
     pooled = {r.threshold: r for r in rows if r.metric == "fpr" and not r.attribute}
     beside = [pooled[at]._replace(attribute=name) for name, at in columns if at in pooled]
+    rank = {name: place for place, name in enumerate(THRESHOLDS)}
     ordered = sorted(
         [row._replace(threshold=row.threshold or first) for row in [*gaps, *beside]],
-        key=lambda row: (row.threshold != first, row.metric in FAIRFD, row.metric != "fpr"),
+        key=lambda row: (rank.get(row.threshold, 0), row.metric in FAIRFD, row.metric != "fpr"),
     )
     cells = _cells(
         ordered,

@@ -14,9 +14,10 @@ from fairsweep.metrics.catalog import COUNTS, FAIRFD, RATE_GAPS, RATES, Metric, 
 from fairsweep.metrics.cells import Cells
 from fairsweep.metrics.rates import Rate, Tally, gaps
 from fairsweep.metrics.samples import UNKNOWN, Samples
-from fairsweep.results.thresholds import matched_threshold
+from fairsweep.results.thresholds import Flags, is_on_target, matched_threshold
 
-HALF, MATCHED, REMATCHED = "0.5", "matched", "rematched"
+THRESHOLDS = DEPLOYED, HALF, MATCHED, REMATCHED = "deployed", "0.5", "matched", "rematched"
+NO_FLAGS: Mapping[str, Flags] = MappingProxyType({})
 MOST_GROUPS_NAMED = 12
 # Small splits go about 50 runs at a time: larger temporaries cost more in page faults than in work.
 LEAST_BATCH_WIDTH = 10_000
@@ -30,6 +31,10 @@ class RowKey(NamedTuple):
     threshold: str | None
     metric: str
 
+    @property
+    def is_across_groups(self) -> bool:
+        return self.attribute is not None and self.group is None
+
 
 Rows = Iterator[tuple[RowKey, Values]]
 
@@ -42,12 +47,13 @@ def measure_block(
     target_fpr: float,
     min_group_size: int,
     extra: Mapping[str, Metric] = MappingProxyType({}),
+    given: Mapping[str, Flags] = NO_FLAGS,
 ) -> tuple[list[RowKey], Values]:
     """Return the keys of all rows, and their values shaped (runs, keys).
 
-    `scores` are (runs, samples) logit margins and `matched` each run's matched threshold. The keys
-    never depend on the scores. NaN is undefined, as is all but the counts of a run with a score
-    that is not finite.
+    `scores` are (runs, samples) logit margins and `matched` each run's matched threshold. `given`
+    holds decisions that are already made, by threshold. The keys never depend on the scores. NaN
+    is undefined, as is all but the counts of a run with a score that is not finite.
     """
     tables = {name: Cells(samples, name, min_group_size) for name in (None, *samples.attributes)}
     videos = videos_of(samples)
@@ -56,13 +62,17 @@ def measure_block(
     for batch in batches(len(scores), max(cells.count for cells in tables.values())):
         finite = np.isfinite(scores[batch]).all(axis=1)
         part = scores[batch] if finite.all() else np.where(finite[:, None], scores[batch], 0)
-        at = thresholds_of(part, samples, None if matched is None else matched[batch], target_fpr)
+        own = {name: flags[batch] for name, flags in given.items()}
+        at = flags_of(part, samples, None if matched is None else matched[batch], target_fpr, own)
         rows = dict(_built_in_rows(_statistics(part, tables, videos, at), tables, at))
         rows.update(_added_rows(part, tables, at, extra))
         keys, values = list(rows), np.stack(list(rows.values()), axis=1, dtype=np.float64)
         values[np.outer(~finite, [key.metric not in COUNTS for key in keys])] = np.nan
-        for name, threshold in at.items():
-            values[np.outer(np.isnan(threshold), [key.threshold == name for key in keys])] = np.nan
+        is_gap = np.array([key.is_across_groups for key in keys])
+        for name, flags in at.items():
+            is_own = np.array([key.threshold == name for key in keys])
+            values[np.ix_(~flags.has_rates, is_own)] = np.nan
+            values[np.ix_(~flags.has_gaps, is_own & is_gap)] = np.nan
         parts.append(values)
     return keys, np.concatenate(parts)
 
@@ -76,6 +86,21 @@ def thresholds_of(
         **({} if matched is None else {MATCHED: np.asarray(matched, np.float64)}),
         REMATCHED: matched_threshold(scores, samples.is_fake, target_fpr),
     }
+
+
+def flags_of(
+    scores: NDArray[np.floating],
+    samples: Samples,
+    matched: Values | None,
+    target_fpr: float,
+    given: Mapping[str, Flags],
+) -> dict[str, Flags]:
+    """Return the decisions at each threshold, in the order of the rows."""
+    found = dict(given)
+    for name, at in thresholds_of(scores, samples, matched, target_fpr).items():
+        on_target = name != REMATCHED or is_on_target(scores, at, samples.is_fake, target_fpr)
+        found[name] = Flags.at(scores, at, on_target)
+    return {name: found[name] for name in THRESHOLDS if name in found}
 
 
 def videos_of(samples: Samples) -> Videos | None:
@@ -116,7 +141,7 @@ def _statistics(
     scores: NDArray[np.floating],
     tables: Mapping[str | None, Cells],
     videos: Videos | None,
-    thresholds: Mapping[str, Values],
+    thresholds: Mapping[str, Flags],
 ) -> dict[tuple[str | None, str], NDArray]:
     """Do all the work that grows with the samples: AUCs and flagged counts, with runs last."""
     parts = defaultdict(list)
@@ -127,9 +152,8 @@ def _statistics(
             parts[name, "auc"].append(ranking.auc_by_group(cells.column, cells.shape[1]))
         if videos:
             parts[None, "video_auc"].append(Ranking(videos.scores(part), videos.is_fake).auc())
-        by_sample = np.ascontiguousarray(part.T)
-        for threshold, at in thresholds.items():
-            flagged = (by_sample >= at[batch]).astype(np.int32)
+        for threshold, flags in thresholds.items():
+            flagged = np.ascontiguousarray(flags.flagged[batch].T).astype(np.int32)
             for name, cells in tables.items():
                 parts[name, threshold].append(cells.add_up(flagged))
     return {key: np.concatenate(found, axis=-1) for key, found in parts.items()}
@@ -157,7 +181,7 @@ def _built_in_rows(
 def _added_rows(
     scores: NDArray[np.floating],
     tables: Mapping[str | None, Cells],
-    thresholds: Mapping[str, Values],
+    thresholds: Mapping[str, Flags],
     extra: Mapping[str, Metric],
 ) -> Rows:
     for name, metric in extra.items():
@@ -167,7 +191,7 @@ def _added_rows(
             usable = np.append(cells.large_enough(cells.sizes.sum(axis=0)), False)
             group = np.where(usable[cells.column], cells.column, UNKNOWN) if attribute else None
             for threshold in thresholds if metric.needs_threshold else [None]:
-                flags = scores >= thresholds[threshold][:, None] if threshold else None
+                flags = thresholds[threshold].flagged if threshold else None
                 values = [
                     metric.compute(
                         Outcome(row, cells.is_fake, None if flags is None else flags[run], group)

@@ -1,6 +1,6 @@
 """The paired difference between two detectors that scored the same samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,15 +22,17 @@ from fairsweep.metrics.noise import TAIL
 from fairsweep.metrics.rates import Tally
 from fairsweep.metrics.samples import Samples
 from fairsweep.results.block import (
+    NO_FLAGS,
     RowKey,
     Rows,
     auc_rows,
+    flags_of,
     measure_block,
     threshold_rows,
-    thresholds_of,
     videos_of,
 )
 from fairsweep.results.intervals import RESAMPLES
+from fairsweep.results.thresholds import Flags
 
 COLUMNS = ("a", "b", "difference", "low", "high")
 # The share of its bias that the bootstrap sees in a gap that is all noise: √2 − 1 in large groups,
@@ -47,6 +49,7 @@ def compare_block(
     matched_b: Values | None,
     target_fpr: float,
     min_group_size: int,
+    given: Sequence[Mapping[str, Flags]] = (NO_FLAGS, NO_FLAGS),
     paired_seeds: bool = True,
     keys: Sequence[RowKey] | None = None,
     resamples: int = RESAMPLES,
@@ -57,12 +60,14 @@ def compare_block(
     `a` and `b` are (seeds, samples) logit margins. Both sides meet the same resamples of videos,
     and the spread over seeds is added to that noise. With `paired_seeds` and as many seeds on
     each side, row i of `a` and of `b` share a seed. A side with one seed adds no training noise.
+    `given` is each side's, as in `measure_block`. A threshold counts if both sides have it.
     """
     if matched_a is None or matched_b is None:
         matched_a = matched_b = None
+    given_a, given_b = ({k: own[k] for k in given[0].keys() & given[1].keys()} for own in given)
     settings: dict[str, Any] = {"target_fpr": target_fpr, "min_group_size": min_group_size}
-    layout, values_a = measure_block(a, samples, matched=matched_a, **settings)
-    _, values_b = measure_block(b, samples, matched=matched_b, **settings)
+    layout, values_a = measure_block(a, samples, matched=matched_a, given=given_a, **settings)
+    _, values_b = measure_block(b, samples, matched=matched_b, given=given_b, **settings)
     asked = set(layout if keys is None else keys)
     kept = [i for i, key in enumerate(layout) if key in asked and key.metric not in COUNTS]
     keys, values_a, values_b = [layout[i] for i in kept], values_a[:, kept], values_b[:, kept]
@@ -71,8 +76,8 @@ def compare_block(
 
     bootstrap = _Bootstrap(samples, keys, min_group_size, resamples, seed)
     resampled_a, resampled_b = (
-        bootstrap.mean(scores, thresholds_of(scores, samples, matched, target_fpr))
-        for scores, matched in ((a, matched_a), (b, matched_b))
+        bootstrap.mean(scores, flags_of(scores, samples, matched, target_fpr, own))
+        for scores, matched, own in ((a, matched_a, given_a), (b, matched_b, given_b))
     )
     down, up = np.hypot(
         _video_reach(resampled_a - mean_a[:, None], resampled_b - mean_b[:, None]),
@@ -125,17 +130,18 @@ class _Bootstrap:
         sizes = {name: cell_counts(cells, self.unit) for name, cells in self.tables.items()}
         self.totals = resample(sizes, self.unit, resamples, seed)
 
-    def mean(self, scores: NDArray[np.floating], thresholds: dict[str, Values]) -> Values:
+    def mean(self, scores: NDArray[np.floating], thresholds: dict[str, Flags]) -> Values:
         """Return the mean over the runs, shaped (keys, resamples)."""
         total = np.zeros((len(self.keys), self.resamples))
         for run, row in enumerate(np.nan_to_num(scores)):
-            statistics = dict(self._statistics(row, {k: at[run] for k, at in thresholds.items()}))
+            flagged = {name: flags.flagged[run] for name, flags in thresholds.items()}
+            statistics = dict(self._statistics(row, flagged))
             rows = dict(self._rows(resample(statistics, self.unit, self.resamples, self.seed)))
             total += np.reshape([rows[key] for key in self.keys], total.shape)
         return total / len(scores)
 
     def _statistics(
-        self, scores: NDArray[np.floating], thresholds: dict[str, float]
+        self, scores: NDArray[np.floating], flagged: dict[str, NDArray[np.bool_]]
     ) -> Iterator[tuple[Any, Statistic]]:
         if any(threshold is None for _, threshold in self.wanted):
             yield "auc", weighted_auc(scores, self.is_fake, self.unit)
@@ -145,8 +151,7 @@ class _Bootstrap:
         for name, threshold in self.wanted:
             cells = self.tables[name]
             if threshold:
-                flagged = scores >= thresholds[threshold]
-                yield (name, threshold), cell_counts(cells, self.unit, flagged)
+                yield (name, threshold), cell_counts(cells, self.unit, flagged[threshold])
                 continue
             for column in range(len(cells.groups)):
                 own = np.flatnonzero(cells.column == column)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -24,7 +24,8 @@ from fairsweep.metrics.noise import (
 )
 from fairsweep.metrics.rates import Rate, Rates, Tally, gaps
 from fairsweep.metrics.samples import Samples
-from fairsweep.results.block import RowKey, thresholds_of, videos_of
+from fairsweep.results.block import NO_FLAGS, RowKey, flags_of, videos_of
+from fairsweep.results.thresholds import Flags
 
 RESAMPLES = 1000
 FLOOR_QUANTILE = 0.95
@@ -44,6 +45,7 @@ def block_intervals(
     matched: float | None,
     target_fpr: float,
     min_group_size: int,
+    given: Mapping[str, Flags] = NO_FLAGS,
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Values:
@@ -56,13 +58,16 @@ def block_intervals(
     if not len(scores) or not np.isfinite(scores).all():
         return bounds
     unit = units_of(samples)
-    given = None if matched is None else np.array([matched])
-    thresholds = thresholds_of(scores[None], samples, given, target_fpr)
-    flagged = {name: scores >= at for name, at in thresholds.items() if not np.isnan(at[0])}
+    at = None if matched is None else np.array([matched])
+    decided = flags_of(scores[None], samples, at, target_fpr, given)
+    flagged = {name: flags.flagged[0] for name, flags in decided.items() if flags.has_rates[0]}
 
     wanted: dict[tuple[str | None, str | None], set[str]] = defaultdict(set)
     for key in keys:
-        if key.threshold is None or key.threshold in flagged:
+        if key.threshold is None or (
+            key.threshold in flagged
+            and (decided[key.threshold].has_gaps[0] or not key.is_across_groups)
+        ):
             wanted[key.attribute, key.threshold].add(key.metric)
     tables = {name: Cells(samples, name, min_group_size) for name in {name for name, _ in wanted}}
     for name, cells in tables.items():

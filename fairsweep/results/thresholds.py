@@ -1,6 +1,7 @@
-"""The matched threshold: where a chosen share of the reals is flagged."""
+"""Thresholds: where a chosen share of the reals is flagged, and when that cannot be trusted."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +17,33 @@ from fairsweep.metrics.samples import Samples
 CLEARANCE = 1e-3
 # A pair of duplicate images can tie at the threshold. That costs little, and is no defect.
 TOLERATED_SHORTFALL = 0.1
+
+
+@dataclass(frozen=True)
+class Flags:
+    """What one threshold decides, shaped (runs, samples), and which runs' values are defined.
+
+    A threshold that falls short of its target has rates but no gaps: flagging fewer images shrinks
+    every gap, and flagging none would pass for perfect fairness.
+    """
+
+    flagged: NDArray[np.bool_]
+    has_rates: NDArray[np.bool_]
+    has_gaps: NDArray[np.bool_]
+
+    @classmethod
+    def at(cls, scores: NDArray[np.floating], at: Values, on_target: ArrayLike = True) -> "Flags":
+        """Apply each run's threshold, which is NaN if it has none."""
+        exists = ~np.isnan(at)
+        return cls(scores >= at[:, None], exists, np.logical_and(exists, on_target))
+
+    @classmethod
+    def given(cls, flagged: NDArray[np.bool_]) -> "Flags":
+        every = np.ones(len(flagged), bool)
+        return cls(flagged, every, every)
+
+    def __getitem__(self, runs: slice) -> "Flags":
+        return Flags(self.flagged[runs], self.has_rates[runs], self.has_gaps[runs])
 
 
 def flagged_at_most(reals: ArrayLike, target_fpr: float) -> NDArray[np.int_]:
@@ -58,6 +86,14 @@ def matched_threshold(
         between = np.where(np.isinf(above), below + CLEARANCE, below / 2 + above / 2)
         thresholds[runs] = np.maximum(between, np.nextafter(below, np.inf))
     return thresholds
+
+
+def is_on_target(
+    scores: NDArray[np.floating], at: Values, is_fake: NDArray[np.bool_], target_fpr: float
+) -> NDArray[np.bool_]:
+    """Say of each run whether its threshold reaches the target on these samples' reals."""
+    flagged = np.count_nonzero(scores.compress(~is_fake, axis=1) >= at[:, None], axis=1)
+    return reaches_target(flagged, (~is_fake).sum(), target_fpr)
 
 
 def surely_above_chance(samples: Samples) -> float:

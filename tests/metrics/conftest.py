@@ -1,7 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import typer
+from typer.testing import CliRunner
 
+from fairsweep.cli import scoring
 from fairsweep.data.attributes import samples_of
 from fairsweep.results.block import measure_block
 
@@ -46,3 +49,21 @@ def measure():
         return dict(zip(keys, values[0], strict=True))
 
     return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(table, name="scores.csv"):
+        table.to_csv(tmp_path / name, index=False)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def run():
+    """Call the command `score` or `compare`."""
+    app = typer.Typer()
+    app.command()(scoring.score)
+    app.command()(scoring.compare)
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)

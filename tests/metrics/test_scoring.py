@@ -5,12 +5,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import typer
 from scipy.special import expit
-from typer.testing import CliRunner
 
 from fairsweep.api.scoring import compare, score
-from fairsweep.cli import scoring
 from fairsweep.cli.tables import print_rows
 from fairsweep.errors import InputError
 
@@ -27,28 +24,12 @@ EXAMPLE_GAPS = {
 }
 
 
-@pytest.fixture
-def save(tmp_path):
-    def write(table, name="scores.csv"):
-        table.to_csv(tmp_path / name, index=False)
-        return tmp_path / name
-
-    return write
-
-
-def run(*arguments):
-    app = typer.Typer()
-    app.command()(scoring.score)
-    app.command()(scoring.compare)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
 def pooled(rows, metric, threshold, column="value"):
     chosen = rows["attribute"].isna() & (rows["metric"] == metric)
     return rows.loc[chosen & (rows["threshold"] == threshold), column].tolist()
 
 
-def test_worked_example(save):
+def test_worked_example(save, run):
     table = pd.DataFrame(
         {"race": group, "forgery": forgery, "label": "fake" if forgery else "real", "score": value}
         for group, approaches in EXAMPLE.items()
@@ -129,7 +110,7 @@ def test_mistakes_are_named(make_table, save, columns, options, message):
         score(save(make_table(videos=6).assign(**columns)), **options)
 
 
-def test_compare_pairs_rows_by_path(make_table, save):
+def test_compare_pairs_rows_by_path(make_table, save, run):
     unfair, fair = make_table(videos=400, male_shift=1.5), make_table(videos=400)
     a, b = save(unfair, "a.csv"), save(fair, "b.csv")
     rows = compare(a, b, resamples=200)
@@ -167,7 +148,7 @@ def test_compare_refuses_other_images(make_table, save, change, message):
         compare(save(table, "a.csv"), save(change(table), "b.csv"))
 
 
-def test_display_marks_noise_and_keeps_names_as_text(make_table, save):
+def test_display_marks_noise_and_keeps_names_as_text(make_table, save, run):
     table = make_table(videos=400, male_shift=1.5)
     table["site"] = np.where(table.index % 20 < 10, "[bold]x[/]", "\x1b[2Jy")
     shown = run(
