@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -28,22 +28,20 @@ MOST_ROWS_NAMED = 8
 
 
 def read_scores(
-    file: Path,
-    *,
-    kind: ScoreKind | None = None,
-    groups: str | None = None,
-    threshold: float | None = None,
+    file: Path, *, kind: ScoreKind | None = None, threshold: float | None = None, **reading: Any
 ) -> pd.DataFrame:
     """Read a score file, with `score` turned into logit margins.
 
     It gains the column DECISION from `threshold`, in the file's own units, or else from `flagged`.
+    `reading` is passed to `read_manifest`.
     """
     if kind not in (None, *SCORE_KINDS):
         raise InputError(f"unknown kind of score {kind!r}.", suggest(kind, SCORE_KINDS))
-    table = read_manifest(file, need_path=False, with_scores=True, groups=groups)
+    table = read_manifest(file, need_path=False, with_scores=True, **reading)
     if "score" not in table:
         cause = f"there is no `score` column among {', '.join(table.columns):.300}."
-        raise InputError(cause, "Add one that is higher for fakes: probabilities or logits.", file)
+        fix = "Add one that is higher for fakes, or name yours: --column score=YOURS."
+        raise InputError(cause, fix, file)
     notes = table.attrs["notes"]
     try:
         are_logits = _are_logits(table, kind or _stated_kind(table), notes)

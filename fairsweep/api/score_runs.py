@@ -45,7 +45,9 @@ def names_runs(table: pd.DataFrame, column: str, where: pd.DataFrame, notes: lis
 
 def check_one_run(rows: pd.DataFrame, place: str, notes: list[str]) -> None:
     """Refuse a block that pools several detectors. Rows that merely repeat are fine."""
-    fix = "Keep one detector's rows, or name each row's detector in a column `point`."
+    fix = (
+        "Keep one detector's rows, or name the column that tells them apart: --column point=YOURS."
+    )
     if "path" not in rows or rows["path"].isna().any():
         for column in rows.columns.intersection(DETECTOR_COLUMNS):
             sizes = pd.crosstab(rows[column], rows["label"])

@@ -57,6 +57,8 @@ def score(
     min_group_size: int = 10,
     attributes: Sequence[str] | None = None,
     groups: str | None = None,
+    labels: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
     kind: ScoreKind | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
@@ -75,7 +77,9 @@ def score(
         resamples=resamples,
         seed=seed,
     )
-    table = read_scores(Path(file), kind=kind, groups=groups, threshold=threshold)
+    table = read_scores(
+        Path(file), kind=kind, threshold=threshold, groups=groups, labels=labels, columns=columns
+    )
     notes, parts = table.attrs.pop("notes"), []
     with _blaming(file):
         check_attributes(table, options.attributes)
@@ -110,6 +114,8 @@ def compare(
     min_group_size: int | None = None,
     attributes: Sequence[str] | None = None,
     groups: str | None = None,
+    labels: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
     kind: ScoreKind | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
@@ -120,7 +126,8 @@ def compare(
     those of result rows up to `metric`, then `a`, `b` (means over seeds), `difference`, `low` and
     `high`. Settings that are not given follow the first side that is a point.
     """
-    tables = [_side(side, workspace, kind, groups) for side in (a, b)]
+    reading = {"kind": kind, "groups": groups, "labels": labels, "columns": columns}
+    tables = [_side(side, workspace, reading) for side in (a, b)]
     given = {"target_fpr": target_fpr, "min_group_size": min_group_size, "attributes": attributes}
     for table in tables:
         given = {name: table.attrs.get(name) if v is None else v for name, v in given.items()}
@@ -224,12 +231,11 @@ def _shortfalls(
 def _side(
     side: str | PathLike[str],
     workspace: str | PathLike[str] | None,
-    kind: ScoreKind | None,
-    groups: str | None,
+    reading: Mapping[str, Any],
 ) -> pd.DataFrame:
     file = Path(side)
     if not isinstance(side, str) or file.suffix.lower() in TABLE_SUFFIXES or file.is_file():
-        return read_scores(file, kind=kind, groups=groups)
+        return read_scores(file, **reading)
     from fairsweep.api.reading import point_scores
 
     return point_scores(side, None if workspace is None else Path(workspace))

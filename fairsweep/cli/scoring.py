@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fairsweep.cli.data import Attributes, Groups
+from fairsweep.cli.data import Attributes, Columns, Groups, Labels, parse_columns, parse_labels
 from fairsweep.cli.options import JsonOption, WorkspaceOption
 from fairsweep.cli.output import note, print_json
 
@@ -44,6 +44,8 @@ def score(
     min_group_size: Annotated[int, MIN_GROUP_SIZE] = 10,
     attributes: Attributes = None,
     groups: Groups = None,
+    labels: Labels = None,
+    columns: Columns = None,
     kind: Kind = None,
     resamples: Resamples = 1000,
     seed: Seed = 0,
@@ -62,6 +64,8 @@ def score(
         min_group_size=min_group_size,
         attributes=attributes or None,
         groups=groups,
+        labels=parse_labels(labels),
+        columns=parse_columns(columns),
         kind=kind,
         resamples=resamples,
         seed=seed,
@@ -76,6 +80,8 @@ def compare(
     min_group_size: Annotated[int | None, MIN_GROUP_SIZE] = None,
     attributes: Attributes = None,
     groups: Groups = None,
+    labels: Labels = None,
+    columns: Columns = None,
     kind: Kind = None,
     resamples: Resamples = 1000,
     seed: Seed = 0,
@@ -94,6 +100,8 @@ def compare(
         min_group_size=min_group_size,
         attributes=attributes or None,
         groups=groups,
+        labels=parse_labels(labels),
+        columns=parse_columns(columns),
         kind=kind,
         resamples=resamples,
         seed=seed,

@@ -71,11 +71,12 @@ def print_comparison(rows: pd.DataFrame, a: str, b: str) -> None:
     """Show the headline differences, and say which of them lie beyond the noise."""
     out = console()
     out.print(f"A: {a}\nB: {b}\n")
-    shown = _named(_clean_at(rows, thresholds=1))
+    shown = _named(_clean_at(rows, thresholds=len(THRESHOLDS)))
     shown = shown[(shown["group"] == "") & ~shown["metric"].isin(FAIRFD)]
     parts = shown.groupby(["dataset", "split", "perturbation", "level"], sort=False)
     for _, part in islice(parts, MOST_SPLITS):
-        found = list(part.itertuples())
+        first = min(set(part["threshold"]) - {""}, key=THRESHOLDS.index)
+        found = list(part[part["threshold"].isin(["", first])].itertuples())
         cells: dict[tuple[Line, str], str] = {}
         for row in found:
             line = (_label(row.metric), row.attribute)

@@ -226,3 +226,19 @@ def test_runs_may_have_other_images_but_not_half_of_them(make_table, save):
     assert aucs(score(save(pd.concat(tables)))) == auc_of(*tables)
     with pytest.raises(InputError, match="`seed` is '1' lack a split or a class"):
         score(save(pd.concat([tables[0], tables[1].query("label == 1")])))
+
+
+def test_other_headers_and_label_values(make_table, save, run):
+    table = make_table()
+    own = save(table.assign(label=1 - table["label"]).rename(columns={"score": "p"}), "own.csv")
+    options = ["--labels", "real=1,fake=0", "--column", "score=p", "--json"]
+    assert aucs(pd.DataFrame(json.loads(run("score", own, *options).stdout))) == auc_of(table)
+    paired = pd.DataFrame(json.loads(run("compare", own, own, "--resamples=100", *options).stdout))
+    assert aucs(paired.rename(columns={"a": "value"})) == auc_of(table)
+
+
+def test_the_shared_two_models_are_measured_apart_by_their_column(inputs):
+    table = pd.read_csv(inputs / "two-models.csv").query("split == 'test'")
+    table["label"] = table["label"] == "fake"
+    rows = score(inputs / "two-models.csv", columns={"point": "model"}).query("split == 'test'")
+    assert aucs(rows) == auc_of(*(own for _, own in table.groupby("model")))
