@@ -3,15 +3,18 @@
 import logging
 import os
 import secrets
-import signal
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from fairsweep.engine.grant import granted_cpus
 from fairsweep.engine.locate import Cluster
+from fairsweep.engine.reaper import reaped
+from fairsweep.engine.signals import stoppable, uninterrupted
 from fairsweep.privacy import stay_offline
 
 USER_HOME = "FAIRSWEEP_USER_HOME"
@@ -19,6 +22,8 @@ USER_HOME = "FAIRSWEEP_USER_HOME"
 OBJECT_STORE_BYTES = 100_000_000
 # Ray would run its workers at nice 15, behind every other program on the machine.
 SYSTEM_CONFIG = {"enable_metrics_collection": False, "worker_niceness": 0}
+# Ray would answer SIGTERM with a native stack trace.
+QUIET_ON_SIGTERM = {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
 # Ray reads its token once in a process, so every launch from this one must use the same.
 _TOKEN = secrets.token_hex(32)
 
@@ -41,53 +46,64 @@ def embedded_ray(**resources: Any) -> Iterator[None]:
 
     A Ray that the caller has already connected to is used as it is.
     """
-    stay_offline()
-    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
-    with on_loopback():
-        import ray
-        from ray._private.node import Node
-
-        if ray.is_initialized():
-            yield
-            return
-        with environment(token), private_home() as home:
-            # Nobody looks at this Ray's dashboard and it cannot scale; each costs seconds to start.
-            try:
-                with (
-                    environment(home),
-                    _replaced(Node, "start_api_server", lambda *_, **__: None),
-                    _replaced(Node, "start_monitor", lambda *_: None),
-                ):
-                    ray.init(
-                        address="local",
-                        include_dashboard=False,
-                        logging_level=logging.ERROR,
-                        object_store_memory=OBJECT_STORE_BYTES,
-                        _system_config=dict(SYSTEM_CONFIG),
-                        **{"num_cpus": granted_cpus()} | resources,
-                    )
-                _quieten_sigterm()
-                yield
-            finally:
-                _end_embedded()
+    with _until_the_end() as stack:
+        if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+            with uninterrupted():
+                _start(stack, {"num_cpus": granted_cpus()} | resources)
+        yield
 
 
 @contextmanager
 def attached_ray(cluster: Cluster) -> Iterator[None]:
     """Join a cluster that this machine is a node of."""
-    stay_offline()
-    with on_loopback(cluster.is_on_loopback):
-        import ray
-
+    with _until_the_end() as stack:
         try:
-            ray.init(cluster.address, logging_level=logging.ERROR)
+            with uninterrupted():
+                _connect(stack, cluster.address, cluster.is_on_loopback)
         except Exception as error:
             raise cluster.refusing(error) from None
+        yield
+
+
+@contextmanager
+def _until_the_end() -> Iterator[ExitStack]:
+    stack = ExitStack()
+    with stoppable():
         try:
-            _quieten_sigterm()
-            yield
+            yield stack
         finally:
-            ray.shutdown()
+            with uninterrupted():
+                stack.close()
+
+
+def _start(stack: ExitStack, resources: dict[str, Any]) -> None:
+    stay_offline()
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
+    stack.enter_context(environment(token | QUIET_ON_SIGTERM))
+    stack.enter_context(on_loopback())
+    from ray._private.node import Node
+
+    home = stack.enter_context(private_home())
+    # Nobody looks at this Ray's dashboard and it cannot scale; each costs seconds to start.
+    with (
+        environment(home | stack.enter_context(reaped(home["HOME"]))),
+        _replaced(Node, "start_api_server", lambda *_, **__: None),
+        _replaced(Node, "start_monitor", lambda *_: None),
+    ):
+        options = {"object_store_memory": OBJECT_STORE_BYTES, "_system_config": dict(SYSTEM_CONFIG)}
+        _connect(stack, "local", True, include_dashboard=False, **options, **resources)
+
+
+def _connect(stack: ExitStack, address: str, is_on_loopback: bool, **options: Any) -> None:
+    stay_offline()
+    stack.enter_context(environment(QUIET_ON_SIGTERM))
+    stack.enter_context(on_loopback(is_on_loopback))
+    import ray
+
+    # Off the main thread, Ray cannot take over SIGTERM. Its daemons live as long as this thread.
+    thread = stack.enter_context(ThreadPoolExecutor(1))
+    stack.callback(ray.shutdown)
+    thread.submit(ray.init, address, logging_level=logging.ERROR, **options).result()
 
 
 @contextmanager
@@ -122,31 +138,3 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
         yield
     finally:
         setattr(owner, name, before)
-
-
-def _quieten_sigterm() -> None:
-    """Put Python's handler back in front of Ray's, which would print a native stack trace."""
-    with suppress(ValueError):  # only the main thread may
-        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
-
-
-def _end_embedded() -> None:
-    """Kill Ray's processes outright. They hold nothing, and asking them takes seconds."""
-    import psutil
-    import ray
-    from ray._private import worker
-
-    node, worker._global_node = worker._global_node, None
-    ray.shutdown()
-    if node is None:
-        return
-    family = []
-    for _, child in node.live_processes():
-        with suppress(psutil.NoSuchProcess):
-            parent = psutil.Process(child.pid)
-            parent.suspend()  # or it might start another worker after the count
-            family += parent.children(recursive=True)
-    for process in family:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-    node.kill_all_processes(check_alive=False, wait=True)

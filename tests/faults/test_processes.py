@@ -2,6 +2,8 @@
 
 import os
 import signal
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -9,6 +11,7 @@ import pytest
 
 import fairsweep
 from tests.faults.rig import (
+    PATIENCE,
     SWEEP,
     assert_undisturbed,
     isolated,
@@ -87,6 +90,43 @@ def test_private_ray_is_closed_to_others_and_ends_on_ctrl_c(
     assert not Path(given["HOME"]).exists()
     launch_here(calm.sweep, workspace=workspace)
     assert_undisturbed(workspace, calm)
+
+
+@pytest.mark.parametrize(
+    ("moment", "signals", "status"),
+    [
+        ("gcs_server", [signal.SIGINT], 130),
+        ("agent.py", [signal.SIGINT], 130),
+        ("agent.py", [signal.SIGINT] * 20, 130),
+        ("agent.py", [signal.SIGTERM], 143),
+        ("default_worker.py", [signal.SIGTERM] * 2, 143),
+        ("agent.py", [signal.SIGKILL], -signal.SIGKILL),
+    ],
+)
+def test_launch_ended_while_ray_starts_leaves_nothing(moment, signals, status, start, tmp_path):
+    before = set(psutil.process_iter())
+    (tmp_path / "tmp").mkdir()
+    launch = start(TMPDIR=str(tmp_path / "tmp"), RAY_TMPDIR=os.environ.get("RAY_TMPDIR", "/tmp"))
+
+    def newcomers():
+        return living(set(psutil.process_iter(["cmdline"])) - before)
+
+    def is_due():
+        assert launch.driver.poll() is None, launch.log
+        programs = (" ".join((process.info["cmdline"] or [])[:3]) for process in newcomers())
+        return any(moment in program for program in programs)
+
+    until(is_due, moment)
+    for number in signals:
+        with suppress(ProcessLookupError):  # a terminal signals the group, and `stop` the driver
+            (os.killpg if number == signal.SIGINT else os.kill)(launch.driver.pid, number)
+        time.sleep(0.3)
+    # A repeated signal may come when only Python is left to end.
+    assert launch.driver.wait(PATIENCE) in (status, *(-number for number in signals[1:]))
+    time.sleep(2 if status < 0 else 0)
+    assert [process.info["cmdline"] for process in newcomers()] == []
+    assert "Traceback" not in launch.log and "SIGTERM" not in launch.log, launch.log
+    assert not list((tmp_path / "tmp").glob("fairsweep-*"))
 
 
 def test_second_launch_waits_and_computes_nothing(start, hold, workspace, calm, tmp_path, cli):
