@@ -60,7 +60,7 @@ def report(
         print_json({"page": str(written.page), "sections": written.sections, "answers": answers})
         return
     for question, headline, detail in written.answers:
-        print(f"{question} {headline}.\n  {detail}")
+        print(f"{question} {headline}.", *detail.splitlines(), sep="\n  ")
     print(f"Open {written.page}")
 
 

@@ -1,17 +1,20 @@
 """The first screen: which point, at what cost, with what certainty, and how far it holds."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from fairsweep.metrics.catalog import BUILT_IN
+from fairsweep.report import verdicts
+from fairsweep.report.aim import Aim
 from fairsweep.report.choices import Choice, Swept
-from fairsweep.report.contenders import AUC, Difference, Place, Trained, paired
-from fairsweep.report.names import counted, percent, row_text
+from fairsweep.report.contenders import Difference, Place, Trained
+from fairsweep.report.names import counted, percent, places_text, row_text
 from fairsweep.report.study import Study
 from fairsweep.report.tables import Cell, Column, Row, Table
-from fairsweep.results.block import MATCHED, REMATCHED, RowKey
+from fairsweep.report.verdicts import Fault, Trial, judge, threshold_breaks
+from fairsweep.results.block import REMATCHED
 
 QUESTIONS = (
     "Which point should I take?",
@@ -20,10 +23,23 @@ QUESTIONS = (
     "Does it hold on other data and under damage?",
 )
 FEW_SEEDS = {
-    1: " With one seed, training noise is not counted.",
-    2: " With two seeds the interval is very wide; add more.",
+    1: "With one seed, training noise is not counted.",
+    2: "With two seeds the interval is very wide; add more.",
 }
-BETTER, WORSE, UNCLEAR, UNKNOWN = "fairer", "less fair", "within noise", "undefined"
+# Each verdict as the answer about the gain, in the order in which places are listed.
+GAINS = {
+    verdicts.FAIRER: ("Yes", "good"),
+    verdicts.DETECTS: ("There is no gain", ""),
+    verdicts.NEW_THRESHOLD: ("Only at a new threshold", "bad"),
+    verdicts.UNCLEAR: ("No: the interval includes 0", ""),
+    verdicts.WORSE: ("No: it is less fair", "bad"),
+    verdicts.LEVELLED: ("No: the gap shrank, but no group clearly gains", "bad"),
+    verdicts.COLLAPSED: ("No: the detector has collapsed", "bad"),
+    verdicts.NO_RIVAL: ("Unknown: the baseline has collapsed", ""),
+    verdicts.UNTESTED: ("Unknown: there is no interval", ""),
+    verdicts.UNKNOWN: ("Unknown", ""),
+}
+MOST_BREAKS = 8
 
 
 class Answer(NamedTuple):
@@ -41,29 +57,6 @@ class Answers:
     evidence: Table | str
 
 
-@dataclass(frozen=True)
-class Trial:
-    """The chosen point against its baseline in one place."""
-
-    place: Place
-    key: RowKey | None
-    auc: Difference | None
-    gap: Difference | None
-    fpr: Difference | None
-
-    @property
-    def verdict(self) -> str:
-        if self.key is None or self.gap is None:
-            return UNKNOWN
-        is_better = (self.gap.change > 0) == BUILT_IN[self.key.metric].higher_is_better
-        return UNCLEAR if not self.gap.is_clear else BETTER if is_better else WORSE
-
-    @property
-    def name(self) -> str:
-        dataset, _, perturbation, level = self.place
-        return f"{perturbation} {level}" if level else dataset
-
-
 def answers_of(study: Study) -> Iterator[Answers]:
     for sweep in study.sweeps:
         for choice in sweep.choices:
@@ -71,16 +64,24 @@ def answers_of(study: Study) -> Iterator[Answers]:
 
 
 def _answers(title: str, sweep: Swept, choice: Choice, rule: str) -> Answers:
-    point, key = choice.point, sweep.gap(choice.point)
-    evidence = None
-    if point is choice.baseline:
-        replies = _alone(point, key)
-    else:
-        home, *others = trials = [_trial(choice, place, key) for place in _places(point)]
-        replies = [_cost(home, choice), _gain(home, choice), _holds(others)]
-        evidence = _evidence(title, trials, choice, key) if key else None
-    cards = list(zip(QUESTIONS, [_which(choice, rule), *replies], strict=True))
-    return Answers(title, cards, evidence or "")
+    point, aim = choice.point, sweep.aim(choice.point)
+    aimed = tuple(aim.places if aim else [point.home])
+    trials = {}
+    for places in dict.fromkeys([aimed, *((place,) for place in _places(point))]):
+        # Elsewhere the matched threshold may flag nothing, which would read as perfect fairness.
+        is_away = places not in (aimed, (point.home,))
+        judged = aim
+        if aim and aim.key.threshold and is_away:
+            judged = replace(aim, key=aim.key._replace(threshold=REMATCHED))
+        trials[places] = judge(choice.baseline, point, places, judged)
+    replies = [
+        _which(sweep, choice, rule),
+        _cost(trials[point.home,], choice),
+        _gain(trials[aimed], choice, aim),
+        _holds([trial for places, trial in trials.items() if places != aimed], choice),
+    ]
+    evidence = _evidence(title, trials, choice, aim) if aim else ""
+    return Answers(title, list(zip(QUESTIONS, replies, strict=True)), evidence)
 
 
 def _places(point: Trained) -> list[Place]:
@@ -92,99 +93,141 @@ def _places(point: Trained) -> list[Place]:
     return list(dict.fromkeys([home, *(p for p in tests if not p.level), *worst.values()]))
 
 
-def _trial(choice: Choice, place: Place, key: RowKey | None) -> Trial:
-    # Away from home the matched threshold may flag nothing, which would read as perfect fairness.
-    if key and key.threshold and place != choice.point.home:
-        key = key._replace(threshold=REMATCHED)
-    fpr = RowKey(None, None, MATCHED, "fpr")
-    found = paired(choice.baseline, choice.point, place, [AUC, fpr, *filter(None, [key])])
-    return Trial(place, key, found.get(AUC), found.get(key) if key else None, found.get(fpr))
-
-
-def _which(choice: Choice, rule: str) -> Answer:
+def _which(sweep: Swept, choice: Choice, rule: str) -> Answer:
     point, among = choice.point, counted(len(choice.rivals), "point")
     if not choice.front:
         detail = f"Shown instead: {point.label}, with the best validation AUC of {among}. "
         return Answer(
             "None is sound", f"{detail}It is off the front: {point.standing.flaw}.", "bad"
         )
-    how = f"On validation, the front has {len(choice.front):,} of {among}, and {rule} picks this."
-    how = how if len(choice.rivals) > 1 else "It is the only one."
-    return Answer(point.label, f"Point {point.point.id}, {counted(point.seeds, 'seed')}. {how}")
-
-
-def _alone(point: Trained, gap: RowKey | None) -> list[Answer]:
-    keys = [key for key in (AUC, gap) if key]
-    shown = ", ".join(f"{row_text(key)} {percent(point.mean(point.home, key))} %" for key in keys)
-    nothing = "The point is itself the baseline, so there is nothing to compare it with."
-    return [
-        Answer("Nothing", f"On {_where(point.home)}: {shown}."),
-        Answer("There is no gain", nothing),
-        Answer("Not applicable", "The sections below show it on each data set and under damage."),
-    ]
+    swept = len(set(choice.front).intersection(choice.rivals))
+    bases = len(choice.front) - swept
+    size = f"{swept:,} of {among}" + (f" and {counted(bases, 'base model')}" if bases else "")
+    how = f"On validation, the front has {size}, and {rule} picks this."
+    how = how if len({*choice.rivals, *choice.front}) > 1 else "It is the only one."
+    detail = f"Point {point.point.id}, {counted(point.seeds, 'seed')}, {point.provenance}. {how}"
+    is_start = any(sweep.base_of(other) is point is not other for other in choice.rivals)
+    if is_start and point is choice.baseline:
+        return Answer("No point beats the base model", f"Keep {point.label}. {detail}")
+    return Answer(point.label, detail)
 
 
 def _cost(home: Trial, choice: Choice) -> Answer:
     if home.auc is None:
-        return Answer("Unknown", f"AUC is undefined on {_where(home.place)}.")
+        return Answer("Unknown", f"AUC is undefined on {places_text([home.place])}.")
     auc = home.auc
+    if choice.point is choice.baseline:
+        return Answer("Nothing", f"AUC on {places_text([home.place])}: {percent(auc.after)} %.")
     headline = f"{percent(abs(auc.change))} points {'lower' if auc.change < 0 else 'higher'}"
-    detail = f"AUC on {_where(home.place)}, against {choice.baseline.label}: {_change(auc)}."
+    detail = f"AUC on {places_text([home.place])}, against {choice.baseline.label}: {_change(auc)}."
     tone = "" if not auc.is_clear else "bad" if auc.change < 0 else "good"
     return Answer(headline if auc.is_clear else f"{headline}, within noise", detail, tone)
 
 
-def _gain(home: Trial, choice: Choice) -> Answer:
-    if home.key is None or home.gap is None:
-        return Answer("Unknown", f"No gap between groups is defined on {_where(home.place)}.")
-    detail = f"{row_text(home.key)}: {_change(home.gap)}."
-    floor = choice.point.floors(home.place, [home.key])[home.key]
-    detail += (
-        f" By noise alone, a fair detector shows up to {percent(floor)} %." if floor >= 0 else ""
-    )
-    detail += FEW_SEEDS.get(choice.point.seeds, "")
-    headline, tone = {
-        BETTER: ("Yes", "good"),
-        WORSE: ("No: it is less fair", "bad"),
-        UNCLEAR: ("No: the interval includes 0", ""),
-    }[home.verdict]
-    return Answer(headline, detail, tone)
+def _gain(trial: Trial, choice: Choice, aim: Aim | None) -> Answer:
+    point, (headline, tone) = choice.point, GAINS[trial.verdict]
+    where = places_text(aim.places if aim else [trial.place])
+    said = [f"It {_fault_text(trial.fault)}." if trial.fault else ""]
+    if aim is None or trial.gap is None:
+        subject = f"{row_text(aim.key)} is not" if aim else "No gap between groups is"
+        said.append(f"{subject} defined on {where}.")
+        return Answer(headline, " ".join(filter(None, said)), tone)
+    subject = f"{row_text(aim.key)} on {where}{', higher is better' * aim.higher_is_better}"
+    if point is choice.baseline:
+        said.append(f"The point is itself the baseline. {subject}: {percent(trial.gap.after)} %.")
+    else:
+        said += [f"{subject}: {_change(trial.gap)}.", FEW_SEEDS.get(point.seeds, "")]
+    floor = point.floors(trial.place, [aim.key])[aim.key]
+    if floor >= 0:
+        said.append(f"By noise alone, a fair detector shows up to {percent(floor)} %.")
+    if trial.error:
+        said.append(f"The plugin could not be run here: {trial.error:.200}")
+    if trial.place.split == "val":
+        said.append("Test was not measured so, and these images also chose the point.")
+    if not aim.is_objective:
+        said.append("No objective compares groups.")
+    return Answer(headline, " ".join(filter(None, said)), tone)
 
 
-def _holds(trials: Sequence[Trial]) -> Answer:
+def _holds(trials: Sequence[Trial], choice: Choice) -> Answer:
+    point, names = choice.point, defaultdict(list)
+    for trial in trials:
+        why = f" ({_fault_text(trial.fault)})" if trial.fault else ""
+        names[trial.verdict].append(_name(trial.place, point) + why)
+    said = [f"{v.capitalize()}: {', '.join(names[v])}." for v in GAINS if v in names]
+    is_alone = point is choice.baseline
+    aucs = [(t.auc.after if is_alone else t.auc.change, t.place) for t in trials if t.auc]
+    if aucs:
+        least, place = min(aucs)
+        worst = f"Lowest AUC: {percent(least)} %"
+        worst = worst if is_alone else f"Worst change in AUC: {percent(least, '+.2f')}"
+        said.append(f"{worst} ({_name(place, point)}).")
+    held = len(names.get(verdicts.DETECTS if is_alone else verdicts.FAIRER, ()))
+    headline = f"{'Still detects' if is_alone else 'Clearly fairer'} in {held} of {len(trials)}"
+    for verdict in (verdicts.COLLAPSED, verdicts.LEVELLED):
+        headline += f"; {verdict} in {len(names[verdict])}" if verdict in names else ""
     if not trials:
-        fix = "Add a data set with a test split, or `evaluate.perturbations`."
-        return Answer("Not measured", fix)
-    names = defaultdict(list)
-    for trial in trials:
-        names[trial.verdict].append(trial.name)
-    order = [verdict for verdict in (BETTER, UNCLEAR, WORSE, UNKNOWN) if verdict in names]
-    detail = " ".join(f"{v.capitalize()}: {', '.join(names[v])}." for v in order)
-    aucs = [(trial.auc.change, trial.name) for trial in trials if trial.auc]
-    detail += (
-        f" Worst change in AUC: {percent(min(aucs)[0], '+.2f')} ({min(aucs)[1]})." if aucs else ""
-    )
-    held = len(names[BETTER])
-    tone = "bad" if WORSE in order else "good" if held == len(trials) else ""
-    return Answer(f"Clearly fairer in {held} of {len(trials)}", detail, tone)
+        headline = "Not measured"
+        said = ["Add a data set with a test split, or `evaluate.perturbations`."]
+    lines, breaks = [" ".join(said)], threshold_breaks(point)
+    if breaks:
+        headline += "; the threshold in use breaks"
+        target = percent(point.suite.target_fpr, "g")
+        lines.append(f"The threshold in use, which is set to flag {target} % of reals, breaks:")
+        lines += [_break_text(ladder, point) for ladder in breaks[:MOST_BREAKS]]
+        lines += [f"And {len(breaks) - MOST_BREAKS} more."] if len(breaks) > MOST_BREAKS else []
+    elif trials:
+        lines.append("The threshold in use holds on each test set and at each level.")
+    is_bad = breaks or any(GAINS[verdict][1] == "bad" for verdict in names)
+    tone = "bad" if is_bad else "good" if held == len(trials) > 0 else ""
+    return Answer(headline, "\n".join(lines), tone)
 
 
-def _evidence(title: str, trials: Sequence[Trial], choice: Choice, key: RowKey) -> Table:
-    columns = [
-        *(Column(g, c) for g in ("AUC", row_text(key)) for c in ("Before", "After", "Change")),
-        *(Column("Pooled FPR, matched", label) for label in ("Before", "After")),
-        Column("", "Verdict"),
-    ]
+def _break_text(ladder: Sequence[Fault], point: Trained) -> str:
+    """Name the lowest level that breaks the threshold, and the highest."""
+    first, last = ladder[0], ladder[-1]
+    text = f"{_name(first.place, point)} {_fault_text(first)}"
+    text += "" if first is last else f"; level {last.place.level} {_fault_text(last)}"
+    return f"• {text}."
+
+
+def _fault_text(fault: Fault) -> str:
+    when = "" if fault.seeds.all() else f" in {fault.seeds.sum()} of {len(fault.seeds)} seeds"
+    if fault.is_chance:
+        return f"is not clearly above chance{when}, with AUC {percent(fault.auc, '.1f')} %"
+    when += ", even at a new threshold" if fault.threshold == REMATCHED else ""
+    if fault.tpr == 0:
+        return f"catches no fake{when}"
+    rates = ((fault.fpr, "reals"), (fault.tpr, "fakes"))
+    shares = (f"{percent(rate, '.1f')} % of {noun}" for rate, noun in rates if rate >= 0)
+    return f"flags {' and '.join(shares)}{when}"
+
+
+def _name(place: Place, point: Trained) -> str:
+    damage = f"{place.perturbation} {place.level}"
+    if place.level and place.dataset == point.home.dataset:
+        return damage
+    return f"{damage} of {place.dataset}" if place.level else place.dataset
+
+
+def _evidence(
+    title: str, trials: dict[tuple[Place, ...], Trial], choice: Choice, aim: Aim
+) -> Table:
+    is_alone = choice.point is choice.baseline
+    labels = ("Before", "After", "Change")
+    groups = {"AUC": labels, row_text(aim.key): labels, "Pooled FPR, matched": labels[:2]}
+    columns = [Column(group, label) for group, own in groups.items() for label in own]
+    columns = [Column("", group) for group in groups] if is_alone else columns
     rows = []
-    for trial in trials:
-        cells = [*_cells(trial.auc), *_cells(trial.gap), *_cells(trial.fpr)[:2]]
-        label = _where(trial.place) + (f", {trial.name}" if trial.place.level else "")
-        rows.append(Row("", label, [*cells, Cell(trial.verdict, trial.verdict)]))
-    caption = (
-        "In percent, mean over seeds. Changes have paired 95 % intervals, over videos and seeds. "
-        "Below the first row, a gap's threshold is set again on that row's own reals."
-    )
-    heading = f"{choice.baseline.label} → {choice.point.label}"
+    for places, trial in trials.items():
+        parts = _cells(trial.auc), _cells(trial.gap), _cells(trial.fpr)[:2]
+        cells = [cell for part in parts for cell in (part[:1] if is_alone else part)]
+        rows.append(Row("", places_text(places), [*cells, Cell(trial.verdict, trial.verdict)]))
+    caption = "In percent, mean over seeds. "
+    caption += "" if is_alone else "Changes have paired 95 % intervals, over videos and seeds. "
+    caption += "Below the first row, a gap's threshold is set again on other or damaged reals."
+    heading = " → ".join(each.label for each in dict.fromkeys([choice.baseline, choice.point]))
+    columns.append(Column("", "Verdict"))
     return Table(f"choice {title}", heading, caption, ("", "Images"), columns, rows)
 
 
@@ -202,8 +245,6 @@ def _interval(found: Difference, between: str = ", ") -> str:
 
 def _change(found: Difference) -> str:
     both = f"{percent(found.before)} → {percent(found.after)} %"
+    if math.isnan(found.low):
+        return both
     return f"{both}; the change's 95 % interval is {_interval(found, ' to ')}"
-
-
-def _where(place: Place) -> str:
-    return f"{place.dataset}/{place.split}"

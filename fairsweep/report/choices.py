@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fairsweep.config.experiment import INTERSECTION
 from fairsweep.config.points import VARIANT
 from fairsweep.errors import InputError
-from fairsweep.metrics.catalog import BUILT_IN
-from fairsweep.report.contenders import AUC, Contender, Place, Trained
+from fairsweep.report.aim import Aim, aim_of
+from fairsweep.report.contenders import AUC, Contender, Place, Trained, provenance_of
 from fairsweep.report.names import method_text, settings_text, value_text
-from fairsweep.results.block import MATCHED, RowKey
 from fairsweep.results.front import fronts
 from fairsweep.results.pick import pick
 from fairsweep.results.sweep import SweepResults
@@ -27,7 +25,10 @@ MEASURING = ("train_on", "datasets.", "evaluate.")
 
 @dataclass(frozen=True)
 class Choice:
-    """The point to take from one front. With no sound point, `front` is empty."""
+    """The point to take from one front. With no sound point, `front` is empty.
+
+    `rivals` are the sweep's own points. Their base models compete too, so `front` may hold others.
+    """
 
     rivals: list[Trained]
     front: list[Trained]
@@ -59,10 +60,8 @@ class Swept:
     def __init__(self, results: SweepResults, rule: str) -> None:
         self.results, self.name, self._rule = results, results.record.name, rule
         self.objectives = results.record.objectives
-        self.points: list[Trained] = []
-        self.unfinished = 0
-        for runs in results.runs_by_point.values():
-            self._add(runs)
+        self.points = self._finished(results.runs_by_point.values())
+        self.unfinished = len(results.record.runs) - sum(point.seeds for point in self.points)
         if not self.points:
             cause = f"no run of sweep {self.name} has finished."
             raise InputError(cause, "Launch it again; `fairsweep debug` shows why a run fails.")
@@ -71,6 +70,11 @@ class Swept:
         self.numeric = [axis for axis in self.axes if self._is_tuned(axis)]
         for point in self.points:
             point.label = self._label(point)
+        self._bases = self._finished(results.bases.values())
+        self._by_id = {point.point.id: point for point in (*self.points, *self._bases)}
+        for point in self.points:
+            base = self.base_of(point)
+            base.label = base.label or self._base_label(point)
         is_shared = all(objective.dataset for objective in self.objectives)
         rivals = _grouped(self.points, lambda point: is_shared or point.suite.train_on)
         self.choices = list(map(self._choice, rivals))
@@ -80,10 +84,9 @@ class Swept:
         ]
 
     def title(self, choice: Choice) -> str:
-        has_several = len(self.choices) > 1
-        return (
-            f"{self.name}, trained on {choice.point.suite.train_on}" if has_several else self.name
-        )
+        if len(self.choices) == 1:
+            return self.name
+        return f"{self.name}, {provenance_of(choice.rivals)}"
 
     def family_text(self, family: Family, held: Collection[str] = ()) -> str:
         """Name a family by what its points share, and by the `held` numeric axes of its best."""
@@ -91,23 +94,12 @@ class Swept:
         label = self._label(family.best, without=free)
         return f"{label} on {family.best.backbone}" if BACKBONE in self.axes else label
 
-    def gap(self, contender: Contender) -> RowKey | None:
-        """Return the row that stands for fairness: the first objective by groups, or F_FPR."""
-        keys = contender.keys(contender.home)
-        named = [RowKey(o.attribute, o.group, o.threshold, o.metric) for o in self.objectives]
-        attributes = [INTERSECTION, *contender.attributes(contender.home)]
-        usual = [RowKey(attribute, None, MATCHED, "f_fpr") for attribute in attributes]
-        usable = (k for k in (*named, *usual) if k.attribute and k.metric in BUILT_IN and k in keys)
-        return next(usable, None)
+    def aim(self, contender: Contender) -> Aim | None:
+        return aim_of(self.objectives, contender)
 
     def base_of(self, point: Trained) -> Trained:
         """Return the point's base model: one of the sweep's own points, if one is just that."""
-        base = point.base
-        twins = (p for p in self.points if p.models == base.models and p.suite is base.suite)
-        if twin := next(twins, None):
-            return twin
-        base.label = base.label or self._base_label(point)
-        return base
+        return self._by_id.get(self.results.base_id(point.point.id), point)
 
     def backbone_of(self, point: Trained) -> str | None:
         """Return the backbone in whose tables the point stands.
@@ -116,12 +108,10 @@ class Swept:
         """
         return point.backbone if BACKBONE in self.axes else self._usual_backbone
 
-    def _add(self, runs: Sequence[RunRecord]) -> None:
-        store = self.results.store
-        finished = [run for run in runs if not run.failure and store.header(run.measure)]
-        self.unfinished += len(runs) - len(finished)
-        if finished:
-            self.points.append(Trained(self.results, finished))
+    def _finished(self, points: Iterable[Sequence[RunRecord]]) -> list[Trained]:
+        header = self.results.store.header
+        done = ([run for run in runs if not run.failure and header(run.measure)] for runs in points)
+        return [Trained(self.results, runs) for runs in done if runs]
 
     def _is_tuned(self, axis: str) -> bool:
         values = (point.point.params.get(axis) for point in self.points)
@@ -159,9 +149,8 @@ class Swept:
         return _with_settings(name, {key: shown[key] for key in of_training(shown)})
 
     def _front(self, points: Sequence[Trained]) -> list[Trained]:
-        by_id = {point.point.id: point for point in points}
         found = fronts((point.standing for point in points), self.objectives)
-        return [by_id[each.point] for front in found for each in front]
+        return [self._by_id[each.point] for front in found for each in front]
 
     def _best(self, points: Sequence[Trained]) -> Trained:
         if front := self._front(points):
@@ -170,15 +159,18 @@ class Swept:
         return max(points, key=_validation_auc)
 
     def _choice(self, rivals: list[Trained]) -> Choice:
-        point = self._best(rivals)
+        own = set(map(self.base_of, rivals))
+        field = [*rivals, *(base for base in self._bases if base in own)]
+        front = self._front(field)
+        point = self._best(front or rivals)
         plain = [p for p in rivals if p.suite is point.suite and _is_plain(p)]
         plain.sort(key=lambda other: other.backbone != point.backbone)
         baseline = self.base_of(point if _is_plain(point) or not plain else plain[0])
-        front = self._front(rivals)
         baseline = point if baseline.models == point.models else baseline
-        # With no method to set against plain training, the rival is the most accurate point.
+        # With no method to set against plain training, the rival is the most accurate other model.
         if baseline is point and len(plain) in (0, len(rivals)):
-            baseline = max(front or [point], key=_validation_auc)
+            others = [other for other in front if self.base_of(other) is not point]
+            baseline = max([point, *others], key=_validation_auc)
         return Choice(rivals, front, point, baseline)
 
 

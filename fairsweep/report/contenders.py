@@ -20,6 +20,7 @@ from fairsweep.results.front import Standing, standing
 from fairsweep.results.intervals import block_intervals
 from fairsweep.results.measurement import Layout, Measurement
 from fairsweep.results.sweep import SweepResults
+from fairsweep.results.thresholds import surely_above_chance
 from fairsweep.store.keys import Key
 from fairsweep.store.record import CLEAN, RunRecord, Suite
 
@@ -68,6 +69,8 @@ class Contender(ABC):
     label = ""
     suite: Suite
     seeds: int
+    # Whether it was trained on the suite's training set, and on no other that is unknown here.
+    is_training_known = True
 
     @abstractmethod
     def places(self) -> list[Place]: ...
@@ -120,34 +123,50 @@ class Contender(ABC):
     def _floors(self) -> dict[Place, dict[RowKey, float]]:
         return defaultdict(dict)
 
+    def at_chance(self, place: Place) -> NDArray[np.bool_]:
+        """Say of each seed whether the 95 % interval of its AUC reaches down to 0.5."""
+        if place not in self._at_chance:
+            aucs = self.values(place, AUC)
+            found = aucs <= 0.5
+            if (aucs > 0.5).any():
+                samples = self.scored(place, slice(1)).samples
+                for seed in np.flatnonzero(~found & (aucs <= surely_above_chance(samples))):
+                    (scores,) = self.scored(place, slice(seed, seed + 1)).scores
+                    bounds = block_intervals(scores, samples, [AUC], matched=None, **self.rules)
+                    found[seed] = bounds[0, 0] <= 0.5
+            self._at_chance[place] = found
+        return self._at_chance[place]
+
+    @cached_property
+    def _at_chance(self) -> dict[Place, NDArray[np.bool_]]:
+        return {}
+
+    @cached_property
+    def _differences(self) -> dict[tuple["Contender", Place], dict[RowKey, Difference | None]]:
+        return defaultdict(dict)
+
     def seed_names(self) -> Sequence[Any]:
         """Contenders with equal names are compared seed by seed."""
         return [id(self)]
 
 
 class Trained(Contender):
-    """The finished runs of one point, or the base models that they started from."""
+    """The finished runs of one point, or of a base model that no point equals."""
 
-    def __init__(
-        self, results: SweepResults, runs: Sequence[RunRecord], *, is_base: bool = False
-    ) -> None:
-        self.results, self.runs, self.is_base = results, runs, is_base
-        self.point = results.record.points[runs[0].point]
+    def __init__(self, results: SweepResults, runs: Sequence[RunRecord]) -> None:
+        self.results, self.runs = results, runs
+        self.point = results.points[runs[0].point]
         self.suite, self.seeds = results.suite(runs[0]), len(runs)
         self.backbone: str | None = self.point.config["model"]["backbone"]
         # Equal for the same models, whatever they are evaluated on.
         self.models = tuple((run.weights, run.head) for run in runs)
-
-    @cached_property
-    def base(self) -> "Trained":
-        if all(run.measure == run.base_measure for run in self.runs):
-            return self
-        return Trained(self.results, list(map(self.results.base_of, self.runs)), is_base=True)
+        self.is_training_known = not self.point.is_from_checkpoint
+        self.provenance = self.point.provenance(self.suite.train_on)
 
     @cached_property
     def standing(self) -> Standing:
         found = standing(self.results, self.runs)
-        is_whole = self.is_base or self.seeds == len(self.results.runs_by_point[self.point.id])
+        is_whole = self.seeds == len(self.results.runs_of(self.point.id))
         return found if is_whole else replace(found, flaw="a seed failed or has not finished")
 
     @property
@@ -208,8 +227,16 @@ class Trained(Contender):
 class Outside(Contender):
     """A score file, measured by the rules of a sweep's suite."""
 
-    def __init__(self, label: str, suite: Suite, blocks: Mapping[Place, Scored]) -> None:
+    def __init__(
+        self,
+        label: str,
+        suite: Suite,
+        blocks: Mapping[Place, Scored],
+        *,
+        is_training_known: bool = True,
+    ) -> None:
         self.label, self.suite, self._blocks = label, suite, blocks
+        self.is_training_known = is_training_known
         self.seeds = len(next(iter(blocks.values())).scores)
         self._rows: dict[Place, dict[RowKey, Values]] = {}
 
@@ -236,6 +263,12 @@ class Outside(Contender):
         return self._rows.get(place, {})
 
 
+def provenance_of(models: Sequence[Trained]) -> str:
+    """Say what is true of all these models and the data set on which their thresholds are set."""
+    said = {model.provenance for model in models}
+    return said.pop() if len(said) == 1 else f"thresholds set on {models[0].suite.train_on}"
+
+
 @lru_cache(maxsize=16)
 def _samples(results: SweepResults, table: Key, *attributes: str) -> Samples:
     return samples_of(results.table(table), attributes)
@@ -245,9 +278,17 @@ def paired(
     before: Contender, after: Contender, place: Place, keys: Sequence[RowKey]
 ) -> dict[RowKey, Difference]:
     """Return the differences that are defined; none unless both scored the same images."""
-    if not all(each.keys(place) for each in (before, after)):
-        return {}
-    a, b = before.scored(place), after.scored(place)
+    known = after._differences[before, place]
+    lacking = [key for key in keys if key not in known]
+    if lacking and all(each.keys(place) for each in (before, after)):
+        found = differences(before, after, before.scored(place), after.scored(place), lacking)
+        known |= {key: found.get(key) for key in lacking}
+    return {key: difference for key in keys if (difference := known.get(key))}
+
+
+def differences(
+    before: Contender, after: Contender, a: Scored, b: Scored, keys: Sequence[RowKey]
+) -> dict[RowKey, Difference]:
     if a.images is None or a.images != b.images:
         return {}
     found, numbers = compare_block(

@@ -14,6 +14,7 @@ SYMBOLS = {
     **{"×": r"$\times$", "±": r"$\pm$", "→": r"$\to$", "…": r"\dots{}", "ß": r"\ss{}"},
     **{"↑": r"$\uparrow$", "↓": r"$\downarrow$", "λ": r"$\lambda$", "ε": r"$\varepsilon$"},
     **{"α": r"$\alpha$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "°": r"$^\circ$"},
+    "▽": r"$\bigtriangledown$",
 }
 ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0308\u030a\u030c\u0327", "`'^~=\"rvc", strict=True)

@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairsweep.metrics.catalog import BUILT_IN
+from fairsweep.report.contenders import Place
 from fairsweep.results.block import HALF, MATCHED, RowKey
 
 UNDEFINED = "–"
@@ -46,6 +47,14 @@ def metric_text(metric: str) -> str:
 def row_text(key: RowKey) -> str:
     scope = ", ".join(filter(None, (key.attribute, key.group)))
     return f"{metric_text(key.metric)} ({scope})" if scope else metric_text(key.metric)
+
+
+def places_text(places: Sequence[Place]) -> str:
+    """Name one place, or the worst of several conditions of one split."""
+    dataset, split, perturbation, level = places[0]
+    if len(places) == 1:
+        return f"{dataset}/{split}" + (f", {perturbation} {level}" if level else "")
+    return f"{dataset}/{split}, " + (f"worst level of {perturbation}" if level else "worst damage")
 
 
 def percent(value: float, style: str = ".2f") -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from fairsweep.errors import InputError
 from fairsweep.report.choices import Swept
-from fairsweep.report.contenders import Contender, Outside, Place, Trained
+from fairsweep.report.contenders import Contender, Outside, Place, Trained, provenance_of
 from fairsweep.report.names import counted, settings_text
 from fairsweep.results.block import RowKey
 from fairsweep.results.sweep import SweepResults
@@ -19,8 +19,12 @@ MOST_LINEUPS = 12
 
 @dataclass(frozen=True)
 class Lineup:
-    """Methods with one training set, backbone and way of measuring. The baseline comes first."""
+    """Methods with one training set, backbone and way of measuring. The baseline comes first.
 
+    `name` is for files, and unlike `title` stays the same when score files are added.
+    """
+
+    name: str
     title: str
     train_on: str
     methods: list[Contender]
@@ -39,6 +43,8 @@ class Lineup:
     def describe(self, place: Place) -> str:
         if place.split != "test":
             return f"{place.dataset} (validation: there is no test split)"
+        if not all(method.is_training_known for method in self.methods):
+            return place.dataset
         return f"{place.dataset} ({'intra' if place.dataset == self.train_on else 'cross'}-domain)"
 
 
@@ -89,19 +95,26 @@ class Study:
                 if len(method.places()) > len(earlier.places()):
                     method.label = earlier.label
                     known[_identity(method)] = method
-        gaps = {sweep.name: sweep.gap for sweep in self.sweeps}
+        aims = {sweep.name: sweep.aim for sweep in self.sweeps}
         lineups = []
         for (train_on, *rules), by_backbone in settings.items():
             varied = dict(rule for rule in rules if any(rule not in other for other in settings))
             guests = [each for each in outside if each.suite.train_on == train_on]
             guests = [each for each in guests if each.rules.items() <= set(rules)]
             for backbone, own in _joined({k: list(v.values()) for k, v in by_backbone.items()}):
-                parts = (f"trained on {train_on}", backbone, settings_text(varied))
-                title = ", ".join(filter(None, parts))
+                origin, rest = provenance_of(own), [backbone, settings_text(varied)]
+                unknown = ", ".join(each.label for each in guests if not each.is_training_known)
+                name, title = (
+                    ", ".join(filter(None, [start, *rest]))
+                    for start in (
+                        origin,
+                        f"{origin} (not known of {unknown})" if unknown else origin,
+                    )
+                )
                 methods = [*self.limited(own, MOST_METHODS, f"methods {title}"), *guests]
                 _tell_apart(methods)
-                gap = gaps[own[0].results.record.name](own[0])
-                lineups.append(Lineup(title, train_on, methods, gap))
+                aim = aims[own[0].results.record.name](own[0])
+                lineups.append(Lineup(name, title, train_on, methods, aim.key if aim else None))
                 for each in methods:
                     self.number(each)
         return self.limited(lineups, MOST_LINEUPS, "pairs of training set and backbone")
@@ -135,6 +148,7 @@ def _methods_of(sweep: Swept) -> Iterable[Trained]:
     yield from (choice.baseline for choice in sweep.choices)
     for family in sweep.families:
         yield from (sweep.base_of(family.best), family.best)
+    yield from (choice.point for choice in sweep.choices)
 
 
 def _identity(contender: Contender) -> Any:

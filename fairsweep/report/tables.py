@@ -13,6 +13,7 @@ from fairsweep.report.names import UNDEFINED, percent
 from fairsweep.results.front import spread
 
 TIED, WITHIN_FLOOR, DEGENERATE = "†", "°", "‡"
+COLLAPSE, LEVELLING = "×", "▽"
 
 
 class Column(NamedTuple):

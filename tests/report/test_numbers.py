@@ -57,7 +57,11 @@ def test_cells_equal_the_result_rows(written, rows, study, kind, threshold):
     html_rows = [
         re.findall(r"<span.*?>(.*?)</span>", row) for row in shown[0].split('scope="row"')[1:]
     ]
-    columns = [name for name in table.columns[2:] if not re.search(" (sd|floor|rank|tied)$", name)]
+    columns = [
+        name
+        for name in table.columns[2:]
+        if not re.search(" (sd|floor|rank|tied|collapsed|down)$", name)
+    ]
     points = {method.label: method.point.id for method in study.lineups[0].methods}
     checked = 0
     for (_, row), in_tex, in_html in zip(table.iterrows(), tex_rows, html_rows, strict=True):

@@ -7,14 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fairsweep.metrics.catalog import BUILT_IN
 from fairsweep.report import figures
+from fairsweep.report.aim import Aim
 from fairsweep.report.choices import Family, Swept
 from fairsweep.report.contenders import AUC
 from fairsweep.report.figures import MOST_SERIES, Plot
-from fairsweep.report.names import percent, row_text
+from fairsweep.report.names import percent, places_text, row_text
 from fairsweep.report.study import Study
-from fairsweep.results.block import RowKey
 
 RATIO, ITERATIONS = "decouple.ratio", "decouple.iterations"
 MOST_STEPS = 8
@@ -29,25 +28,27 @@ def build(study: Study) -> Iterator[Plot]:
 
 def _plot(sweep: Swept, family: Family) -> Plot:
     best, grid = family.best, family.slice([RATIO, ITERATIONS], sweep.numeric)
-    keys = [key for key in (sweep.gap(best), AUC) if key]
-    floors = best.floors(best.home, keys)
+    fairness = sweep.aim(best)
+    places = fairness.places if fairness else [best.home]
+    aims = {aim.key: aim for aim in (fairness, Aim(AUC, True, places)) if aim}
+    floors = best.floors(places[-1], list(aims))
     data = pd.DataFrame(
         {"point": point.point.id, **{axis: point.point.params[axis] for axis in sweep.numeric}}
-        | {"metric": row_text(key), **figures.summary(point.values(best.home, key))}
+        | {"metric": row_text(key), **figures.summary(aim.values(point))}
         | {"floor": floors[key]}
-        for key in keys
+        for key, aim in aims.items()
         for point in grid or family.points
     )
-    figure, (row,) = figures.panels(1, len(keys), (4.2, 2.9))
-    for axes, key in zip(row, keys, strict=True):
-        _heatmap(axes, data[data["metric"] == row_text(key)], key, best.point.id)
+    figure, (row,) = figures.panels(1, len(aims), (4.2, 2.9))
+    for axes, (key, aim) in zip(row, aims.items(), strict=True):
+        _heatmap(axes, data[data["metric"] == row_text(key)], aim, best.point.id)
         floor = f"; noise floor {percent(floors[key], '.1f')}" if floors[key] >= 0 else ""
         axes.set_title(figures.wrapped(f"{row_text(key)}, %{floor}", 3.8))
     held = [axis for axis in sweep.numeric if grid and axis not in (RATIO, ITERATIONS)]
     about = sweep.family_text(family, held)
     figure.suptitle(figures.wrapped(about, figure.get_figwidth() - 1), size=9.5)
     caption = (
-        f"On {best.home.dataset}/{best.home.split}, mean over seeds"
+        f"On {places_text(places)}, mean over seeds"
         f"{'' if grid else ' and over the points in each cell'}. Lighter is better, and the "
         "frame marks the choice made on validation."
     )
@@ -64,10 +65,10 @@ def _steps(values: pd.Series) -> pd.Series:
     return pd.cut(values, edges, labels=[f"≤{edge:g}" for edge in edges[1:]], include_lowest=True)
 
 
-def _heatmap(axes: Axes, rows: pd.DataFrame, key: RowKey, chosen: str) -> None:
+def _heatmap(axes: Axes, rows: pd.DataFrame, aim: Aim, chosen: str) -> None:
     ratio, iteration = _steps(rows[RATIO]), _steps(rows[ITERATIONS])
     cells = rows["mean"].groupby([ratio, iteration], observed=False).mean().unstack()
-    colours = "cividis" if BUILT_IN[key.metric].higher_is_better else "cividis_r"
+    colours = "cividis" if aim.higher_is_better else "cividis_r"
     image = axes.imshow(cells.to_numpy(), cmap=colours, aspect="auto", origin="lower")
     for (y, x), value in np.ndenumerate(cells.to_numpy()):
         is_dark = not np.isnan(value) and np.mean(image.to_rgba(np.array([value]))[0, :3]) < 0.5

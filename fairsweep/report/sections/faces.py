@@ -85,7 +85,7 @@ def _heat(lineup: Lineup, methods: Sequence[Trained]) -> Iterator[Plot | str]:
             "Each picture is scaled to its own range; lighter is more fake, or stronger."
         )
         title, ids = f"Where each model looks, {lineup.title}", first.table["digest"].iloc[rows]
-        yield _sheet(f"maps {lineup.title}", title, caption, pictures, labels, ids)
+        yield _sheet(f"maps {lineup.name}", title, caption, pictures, labels, ids)
 
 
 def _reconstructions(lineup: Lineup, method: Trained) -> Iterator[Plot]:
@@ -95,7 +95,7 @@ def _reconstructions(lineup: Lineup, method: Trained) -> Iterator[Plot]:
         pictures = {f"Image {number}": list(row) for number, row in by_image}
         title = f"Reconstructions of {method.label} over the epochs, {lineup.title}"
         caption = "The first validation images, redrawn from their own features. First seed."
-        name = f"reconstructions {method.label} {lineup.title}"
+        name = f"reconstructions {method.label} {lineup.name}"
         yield _sheet(name, title, caption, pictures, list(stages), np.array(ids)[:, None])
 
 

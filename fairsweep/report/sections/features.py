@@ -77,7 +77,7 @@ def _plots(study: Study, lineup: Lineup, methods: list[Trained], attribute: str)
             "only by the channels that it masks."
         )
         title = f"{kind} of the features by {attribute}, {lineup.title}"
-        yield Plot(f"{kind} {lineup.title}", title, caption, figure, pd.concat(parts))
+        yield Plot(f"{kind} {lineup.name}", title, caption, figure, pd.concat(parts))
 
 
 def _sample(codes: NDArray[np.int32], groups: int) -> NDArray[np.intp]:

@@ -74,7 +74,8 @@ def _dimensions(sweep: Swept, point: Trained) -> list[Dimension]:
         for number, o in enumerate(sweep.objectives)
     ]
     if len(found) == 1:
-        beside = (found[0].key == AUC and sweep.gap(point)) or AUC
+        aim = sweep.aim(point)
+        beside = aim.key if aim and found[0].key == AUC else AUC
         found.append(Dimension(row_text(beside), beside, None))
     return found
 
@@ -188,7 +189,7 @@ def _number(axes: Axes, choice: Choice, dimensions: Sequence[Dimension], split: 
 
 def _table(name: str, sweep: Swept, choice: Choice, dimensions: Sequence[Dimension]) -> Table:
     def row(label: str, point: Trained) -> Row:
-        cells = [Cell(point.point.id, point.point.id) if not point.is_base else Cell("", "")]
+        cells = [Cell(point.point.id, point.point.id)]
         for number, split in enumerate(SPLITS):
             values = [*(d.values(point, split) for d in dimensions), point.standing.fpr[:, number]]
             cells += [Cell.of(each, with_spread=True) for each in values]
@@ -196,11 +197,12 @@ def _table(name: str, sweep: Swept, choice: Choice, dimensions: Sequence[Dimensi
 
     front = choice.front
     shown = figures.thinned(range(len(front)), MOST_ROWS)
-    rows = [row(_baseline_text(choice), choice.baseline)]
+    is_listed = choice.baseline is choice.point
+    rows = [] if is_listed else [row(_baseline_text(choice), choice.baseline)]
     for index in sorted({*shown, front.index(choice.point)}):
         point = front[index]
         params = point.point.params
-        titled = {a: params[a] for a in (BACKBONE, "train_on") if a in sweep.axes}
+        titled = {a: params[a] for a in (BACKBONE, "train_on") if a in sweep.axes and a in params}
         label = ", ".join(filter(None, [f"{index + 1}. {point.label}", settings_text(titled)]))
         rows.append(row(label + (" (chosen)" if point is choice.point else ""), point))
     labels = [*(dimension.label for dimension in dimensions), "Pooled FPR"]

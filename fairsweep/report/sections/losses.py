@@ -67,4 +67,4 @@ def _plot(
         "Each method's own total loss, so compare shapes and not heights. Bands are one standard "
         "deviation over seeds. A shared base model is drawn once; the CSV has every term."
     )
-    return Plot(f"losses {lineup.title}", f"Loss by epoch, {lineup.title}", caption, figure, data)
+    return Plot(f"losses {lineup.name}", f"Loss by epoch, {lineup.title}", caption, figure, data)

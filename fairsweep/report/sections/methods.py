@@ -11,7 +11,18 @@ from fairsweep.metrics.catalog import BUILT_IN, FAIRFD
 from fairsweep.report.contenders import AUC, Contender, Place, paired
 from fairsweep.report.names import THRESHOLDS, metric_text
 from fairsweep.report.study import Lineup, Study
-from fairsweep.report.tables import DEGENERATE, TIED, WITHIN_FLOOR, Cell, Column, Row, Table
+from fairsweep.report.tables import (
+    COLLAPSE,
+    DEGENERATE,
+    LEVELLING,
+    TIED,
+    WITHIN_FLOOR,
+    Cell,
+    Column,
+    Row,
+    Table,
+)
+from fairsweep.report.verdicts import COLLAPSED, LEVELLED, collapse, levelled_down
 from fairsweep.results.block import RowKey
 
 STUBS = ("Data set", "Method")
@@ -25,6 +36,10 @@ FLOORS = (
     f"{WITHIN_FLOOR} marks a gap that a fair detector could show by noise alone; the last row "
     "is the methods' median floor."
 )
+UNRANKED = {
+    COLLAPSED: (COLLAPSE, "the value of a model that has collapsed there"),
+    LEVELLED: (LEVELLING, "a lead that leaves no group clearly better off than the first row"),
+}
 DEGENERACY = f" {DEGENERATE} marks a degenerate model, which is not ranked."
 
 
@@ -33,7 +48,7 @@ def comparison(study: Study) -> Iterator[Table]:
         for threshold, at in THRESHOLDS.items():
             yield compared(
                 lineup,
-                f"methods {threshold} {lineup.title}",
+                f"methods {threshold} {lineup.name}",
                 f"Methods {at}, {lineup.title}",
                 headline_keys(lineup, threshold),
             )
@@ -48,7 +63,7 @@ def stability(study: Study) -> Iterator[Table]:
             seeds = " or ".join(map(str, sorted({method.seeds for method in lineup.methods})))
             yield _table(
                 lineup,
-                f"stability {threshold} {lineup.title}",
+                f"stability {threshold} {lineup.name}",
                 f"Stability {at}, {lineup.title}",
                 f"In percent: mean (standard deviation) over {seeds} seeds. {FLOORS}",
                 keys,
@@ -63,7 +78,7 @@ def fairfd(study: Study) -> Iterator[Table]:
             attribute = "race" if "race" in attributes else attributes[0]
             table = _table(
                 lineup,
-                f"fairfd {threshold} {lineup.title}",
+                f"fairfd {threshold} {lineup.name}",
                 f"FairFD's metrics by {attribute} {at}, {lineup.title}",
                 f"As fractions, mean over seeds. {RANKING} {FLOORS}",
                 [*(_key(attribute, threshold, metric) for metric in FAIRFD), AUC],
@@ -108,18 +123,25 @@ def _table(
         cells = {m: [Cell.of(m.values(place, key), **style) for key in keys] for m in methods}
         floors = np.array([list(method.floors(place, keys).values()) for method in methods])
         for method, own in zip(methods, floors.tolist(), strict=True):
-            for cell, floor in zip(cells[method], own, strict=True):
+            for cell, key, floor in zip(cells[method], keys, own, strict=True):
                 cell.extras["floor"] = floor
                 cell.marks += WITHIN_FLOOR if float(cell.value) <= floor else ""
+                is_gap = key.attribute and not math.isnan(float(cell.value))
+                if is_gap and collapse(method, place, key.threshold):
+                    _unrank(cell, COLLAPSED)
             label = method.label + (DEGENERATE if method.is_degenerate else "")
             rows.append(Row(block, label, cells[method]))
         if ranked:
-            _rank({m: row for m, row in cells.items() if not m.is_degenerate}, place, keys)
+            sound = {m: row for m, row in cells.items() if not m.is_degenerate}
+            _rank(sound, lineup.methods[0], place, keys)
         known = [column[column >= 0] for column in floors.T]
         if any(map(len, known)):
             medians = [np.median(each, keepdims=True) if len(each) else None for each in known]
             shown = [Cell.blank() if each is None else Cell.of(each, **style) for each in medians]
             rows.append(Row(block, FLOOR_ROW, shown))
+    reasons = {extra for row in rows for cell in row.cells for extra in cell.extras}
+    for reason, (mark, meaning) in UNRANKED.items():
+        caption += f" {mark} marks {meaning}; it is not ranked." if reason in reasons else ""
     caption += DEGENERACY if any(method.is_degenerate for method in lineup.methods) else ""
     columns = [Column(k.attribute or "", metric_text(k.metric), _sign(k)) for k in keys]
     return Table(name, title, caption, STUBS, columns, rows)
@@ -130,17 +152,27 @@ def _sign(key: RowKey) -> str:
     return "" if key.metric == "fpr" else "↑" if BUILT_IN[key.metric].higher_is_better else "↓"
 
 
-def _rank(cells: dict[Contender, list[Cell]], place: Place, keys: Sequence[RowKey]) -> None:
+def _unrank(cell: Cell, reason: str) -> None:
+    cell.extras[reason] = True
+    cell.marks += UNRANKED[reason][0]
+
+
+def _is_unranked(cell: Cell) -> bool:
+    return not UNRANKED.keys().isdisjoint(cell.extras)
+
+
+def _rank(
+    cells: dict[Contender, list[Cell]], baseline: Contender, place: Place, keys: Sequence[RowKey]
+) -> None:
     contests: dict[tuple[Contender, ...], list[int]] = defaultdict(list)
     for column, key in enumerate(keys):
-        direction = -1 if BUILT_IN[key.metric].higher_is_better else 1
-        costs = {method: direction * float(row[column].value) for method, row in cells.items()}
-        order = sorted((m for m in costs if not math.isnan(costs[m])), key=costs.__getitem__)
-        if len(order) > 1 and _sign(key):
+        own = {method: row[column] for method, row in cells.items()}
+        order = _leaders(own, baseline, place, key) if _sign(key) else []
+        if len(order) > 1 or (order and any(map(_is_unranked, own.values()))):
+            values = [own[method].value for method in order]
             for method in order:
-                rank = 1 + sum(costs[other] < costs[method] for other in order)
-                if rank <= 2:
-                    cells[method][column].rank = cells[method][column].extras["rank"] = rank
+                own[method].rank = own[method].extras["rank"] = 1 + values.index(own[method].value)
+        if len(order) > 1:
             contests[tuple(method for method in cells if method in order[:2])].append(column)
     for (first, second), columns in contests.items():
         found = paired(first, second, place, [keys[column] for column in columns])
@@ -149,3 +181,21 @@ def _rank(cells: dict[Contender, list[Cell]], place: Place, keys: Sequence[RowKe
                 for cell in (cells[first][column], cells[second][column]):
                     cell.extras["tied"] = not difference.is_clear
                     cell.marks += "" if difference.is_clear else TIED
+
+
+def _leaders(
+    cells: dict[Contender, Cell], baseline: Contender, place: Place, key: RowKey
+) -> list[Contender]:
+    """Return the best two and their equals, and mark those passed over for levelling down."""
+    direction = -1 if BUILT_IN[key.metric].higher_is_better else 1
+    costs = {m: direction * float(c.value) for m, c in cells.items() if not _is_unranked(c)}
+    leaders: list[Contender] = []
+    for method in sorted((m for m in costs if not math.isnan(costs[m])), key=costs.__getitem__):
+        if len(leaders) > 1 and costs[method] > costs[leaders[1]]:
+            break
+        has_gained = key.attribute and costs[method] < costs.get(baseline, -math.inf)
+        if has_gained and levelled_down(baseline, method, place, key):
+            _unrank(cells[method], LEVELLED)
+        else:
+            leaders.append(method)
+    return leaders

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from fairsweep.metrics.catalog import BUILT_IN
 from fairsweep.report import figures
 from fairsweep.report.contenders import AUC, Contender, Place
 from fairsweep.report.figures import MOST_SERIES, Plot, swatch
@@ -83,11 +84,11 @@ def _plot(
         column[-1].set(xlabel="Level", xticks=levels)
     for axes, (key, label) in zip(grid[:, 0], rows.items(), strict=True):
         axes.set_ylabel(label)
-        if key.threshold:
+        if key.threshold and key.metric in BUILT_IN:
             axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     figure.align_ylabels()
     legend = {method.label: swatch(**figures.look(study.number(method))) for method in methods}
-    has_floor = lineup.gap and lineup.gap.threshold
+    has_floor = any(floor >= 0 for floor in floors[clean].values())
     figures.add_legend(figure, legend | (figures.floor_swatch() if has_floor else {}))
     caption = (
         f"Level 0 is the clean image. Bands are one standard deviation over seeds; the floor is "
@@ -96,5 +97,5 @@ def _plot(
         "set again on each level's own reals."
     )
     title = f"Under damage on {lineup.describe(clean)}, {lineup.title}"
-    name = f"robustness {clean.dataset} {lineup.title}"
+    name = f"robustness {clean.dataset} {lineup.name}"
     return Plot(name, title, caption, figure, pd.DataFrame(data))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairsweep.config.experiment import INTERSECTION
 from fairsweep.report import figures
-from fairsweep.report.contenders import AUC
+from fairsweep.report.contenders import AUC, provenance_of
 from fairsweep.report.figures import MOST_SERIES, Plot, swatch
 from fairsweep.report.names import THRESHOLDS
 from fairsweep.report.sections.methods import STUBS, compared, headline_keys
@@ -65,7 +65,7 @@ def _plot(study: Study, lineup: Lineup, keys: list[RowKey]) -> Plot:
     figures.add_legend(figure, {k: swatch(linestyle="", **look) for k, look in looks.items()})
     caption = "Bars are one standard deviation over seeds. A group needs both reals and fakes."
     title = f"AUC in each group, {lineup.title}"
-    return Plot(f"subgroups {lineup.title}", title, caption, figure, pd.DataFrame(data))
+    return Plot(f"subgroups {lineup.name}", title, caption, figure, pd.DataFrame(data))
 
 
 def _table(lineup: Lineup, keys: list[RowKey]) -> Table:
@@ -77,7 +77,7 @@ def _table(lineup: Lineup, keys: list[RowKey]) -> Table:
     ]
     columns = [*(Column("", key.group or "") for key in keys), Column("", "Pooled")]
     title, caption = f"AUC in each group, {lineup.title}", "In percent, mean over seeds."
-    return Table(f"subgroup auc {lineup.title}", title, caption, STUBS, columns, rows)
+    return Table(f"subgroup auc {lineup.name}", title, caption, STUBS, columns, rows)
 
 
 def _across_attributes(study: Study) -> Iterator[Table]:
@@ -87,12 +87,12 @@ def _across_attributes(study: Study) -> Iterator[Table]:
             if len({method.point.config["train"]["groups"] for method in methods}) > 1:
                 train_on = choice.point.suite.train_on
                 own = list(dict.fromkeys([choice.baseline, *methods]))
-                lineup = Lineup(sweep.name, train_on, list(own), None)
+                lineup = Lineup(sweep.name, sweep.name, train_on, list(own), None)
                 for threshold, at in THRESHOLDS.items():
                     yield compared(
                         lineup,
                         f"attributes {threshold} {sweep.name}",
                         f"Trained on one attribute (rows) and judged on each (columns) {at}, "
-                        f"in {sweep.name}, trained on {train_on}",
+                        f"in {sweep.name}, {provenance_of(own)}",
                         headline_keys(lineup, threshold),
                     )
