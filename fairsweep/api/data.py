@@ -1,7 +1,7 @@
 """The verbs for manifests: check, convert and split."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,14 @@ from fairsweep.data.checks import (
     check_table,
     count_by_split,
     repeated_rows,
+    unchecked_note,
     with_digests,
 )
-from fairsweep.data.datasets import check_dataset
+from fairsweep.data.datasets import Dataset, check_dataset, with_validation_split
 from fairsweep.data.digests import FileDigests
+from fairsweep.data.frames import NONE, POSSIBLE_VIDEO, video_question
 from fairsweep.data.manifest import COLUMNS
+from fairsweep.data.outside import read_past, training_sets, with_outside_leaks
 from fairsweep.data.sources import UNSPLIT, files_of, read_sources, with_every_split
 from fairsweep.data.splitting import make_splits
 from fairsweep.data.tables import write_csv
@@ -73,12 +76,11 @@ def check(
 def check_config(
     file: File, *, images: bool = True, workspace: File | None = None
 ) -> dict[str, Findings]:
-    """Check each data set of a config file."""
+    """Check a config's data sets, each alone and against what the model sees elsewhere."""
     layers = [Layer(read_yaml(Path(file)), Path(file))]
     cache = Workspace(workspace).cache
     try:
-        datasets = Config.parse(merge(layers)).datasets
-        return {name: check_dataset(name, datasets[name], cache, images) for name in datasets}
+        return _check_together(Config.parse(merge(layers)), cache, images)
     except InputError as error:
         raise blame(error, layers) from None
 
@@ -126,6 +128,9 @@ def split(
             )
     shares = {"train": 1 - val - test, "val": val, "test": test}
     splits = make_splits(linked, shares, seed=seed, attributes=attributes)
+    if question := video_question(table.get(POSSIBLE_VIDEO), splits):
+        raise question
+    notes += unchecked_note([*table.attrs["unchecked"], *([] if images else ["content"])])
     if "split" in table:
         kept_as = "original_split"
         while kept_as in table:
@@ -133,6 +138,32 @@ def split(
         table = table.rename(columns={"split": kept_as})
         notes.append(f"The former splits are kept in the column `{kept_as}`.")
     return _write(table.assign(split=splits), Path(out), notes, drop_repeats)
+
+
+def _check_together(config: Config, cache: Path, images: bool) -> dict[str, Findings]:
+    found = {
+        name: check_dataset(name, each, cache, images) for name, each in config.datasets.items()
+    }
+    datasets = {name: Dataset.of(name, config.datasets[name], found[name]) for name in found}
+    training, candidates = None, training_sets(config, datasets)
+    if len(candidates) == 1:
+        training = datasets[candidates[0]]
+        try:
+            training = with_validation_split(training)
+        except InputError as error:
+            training = replace(training, notes=[*training.notes, f"To train on it: {error.cause}"])
+        datasets[training.name] = training
+    past = read_past(config.model, FileDigests(cache) if images else None)
+    for name, alone in datasets.items():
+        dataset = with_outside_leaks(alone, training, past)
+        found[name] = replace(
+            found[name],
+            leaks=dataset.leaks,
+            problems=dataset.problems,
+            notes=[*alone.notes, *alone.details],
+            unchecked=dataset.unchecked + (["datasets"] if len(candidates) > 1 else []),
+        )
+    return found
 
 
 def _by_split(files: Sequence[File]) -> Mapping[str, list[Path]]:
@@ -162,6 +193,9 @@ def _write(table: pd.DataFrame, out: Path, notes: list[str], drop_repeats: bool)
         fate = "are left out" if drop_repeats else "are kept; --drop-repeats leaves them out"
         notes = [*notes, f"{is_repeat.sum():,} repeated rows {fate}."]
         table = table[~is_repeat] if drop_repeats else table
+    if "video" not in table and "video" not in table.attrs["unchecked"]:
+        table = table.assign(video=NONE)  # so that nobody is asked again
+    table = table.drop(columns=POSSIBLE_VIDEO, errors="ignore")
     first = [column for column in COLUMNS if column in table]
     native = table[[*first, *table.columns.drop(first)]].assign(
         # Paths below the new file stay relative, so that the folder can be moved.

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Check, convert and split manifests.", no_args_is_help=True)
 
-MOST_GROUPS_SHOWN = 40
+MOST_GROUPS_SHOWN = MOST_IMAGES_SHOWN = 40
 
 Manifests = Annotated[
     list[str],
@@ -47,7 +47,8 @@ Columns = Annotated[
     typer.Option(
         "--column",
         metavar="OURS=YOURS",
-        help="Which of your columns stands for one of ours, such as gender=sex. Repeatable.",
+        help="Which of your columns stands for one of ours, such as gender=sex. Repeatable. "
+        "A video may also be `folder`, `folder_name`, `prefix`, or `none` for stills.",
     ),
 ]
 Attributes = Annotated[
@@ -210,12 +211,18 @@ def _describe(
 
 
 def _show_findings(name: str, findings: "Findings") -> None:
+    from fairsweep.data.checks import unchecked_note
+
     out = console()
     out.print(f"{name}: {len(findings.table):,} rows", style="bold")
     for title, counts in {"split": findings.splits, **findings.groups}.items():
         _show_counts(title, counts)
     out.print()
-    for line in [*findings.notes, *(f"Leak: {leak}." for leak in findings.leaks)]:
+    faults = [f"{path}: {fault}" for path, fault in (findings.image_faults or {}).items()]
+    if len(faults) > MOST_IMAGES_SHOWN:
+        faults[MOST_IMAGES_SHOWN:] = [f"{len(faults) - MOST_IMAGES_SHOWN:,} more; see --json"]
+    leaks = [f"Leak: {leak}." for leak in findings.leaks]
+    for line in [*findings.notes, *faults, *leaks, *unchecked_note(findings.unchecked)]:
         out.print(line)
     if not findings.problems:
         checked = "the table" if findings.image_faults is None else "the table or the images"

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 import pandas as pd
 
 from fairsweep.data.attributes import has_attribute
-from fairsweep.data.cells import decode, map_distinct, refuse
+from fairsweep.data.cells import code_of, decode, map_distinct, refuse
 from fairsweep.data.footage import (
     FFPP_METHODS,
     families_from_paths,
     methods_from_paths,
     videos_from_frames,
 )
+from fairsweep.data.frames import NONE
 from fairsweep.errors import InputError
 
 AIFACE = "aiface"
@@ -32,7 +33,7 @@ RACES = _numbered(("asian", "white", "black", "others"))
 AGES = _numbered(("young", "middle-aged", "senior", "others"))
 EIGHT_CODES = _crossed(("male", "female"), RACES.values())
 SIX_CODES = _crossed(("male", "female"), ("white", "black", "others"))
-FLAGS = {"1": "set", "-1": "unset", "0": "unset"}
+FLAGS = {"1": "set", "-1": "unset", "0": "zero"}
 METHODS = _numbered(("real", *FFPP_METHODS))
 
 AIFACE_GROUPS = _crossed(("female", "male"), ("light", "medium", "dark"))
@@ -51,7 +52,7 @@ def decode_annotations(table: pd.DataFrame, groups: str | None) -> tuple[pd.Data
     labelling, has_six_codes = None, False
     if "ground_truth_gender" in table:
         labelling = AIFACE
-        _decode_purdue(table)
+        notes += _decode_purdue(table)
     elif "ismale" in table:
         labelling = "flags"
         has_six_codes = "isasian" not in table
@@ -85,20 +86,49 @@ def _parts(named: pd.Series) -> tuple[pd.Series, pd.Series]:
     return first, map_distinct(named, lambda name: name.split()[1])
 
 
-def _decode_purdue(table: pd.DataFrame) -> None:
+def _decode_purdue(table: pd.DataFrame) -> list[str]:
     """Decode the Purdue files and the first version of AI-Face, which share their codes."""
     for name, codes in (("gender", GENDERS), ("race", RACES), ("age", AGES)):
         if f"ground_truth_{name}" in table:
             table[name] = decode(table.pop(f"ground_truth_{name}"), codes)
-    if "race" in table and "intersection" in table:
-        del table["intersection"]
     _add_footage(table, is_aiface="uncertainty_score_gender" in table)
+    if "race" not in table or "intersection" not in table:
+        return []
+    crossed = map_distinct(table.pop("intersection"), lambda code: EIGHT_CODES.get(code_of(code)))
+    named = table["gender"] + " " + table["race"]
+    return _contradiction(crossed, named, "the gender and race columns", "those columns")
+
+
+def _contradiction(crossed: pd.Series, named: pd.Series, columns: str, winner: str) -> list[str]:
+    differs = (crossed != named) & crossed.notna() & named.notna()
+    if not differs.any():
+        return []
+    return [
+        f"`Intersection` contradicts {columns} in {differs.sum():,} of {len(differs):,} rows, "
+        f"first in line {differs.idxmax()}. Groups follow {winner}."
+    ]
 
 
 def _decode_flags(table: pd.DataFrame) -> None:
-    table["gender"] = decode(table.pop("ismale"), {"1": "male", "-1": "female", "0": "female"})
+    """Beside -1, a flag of 0 is undefined. In a file of ones and zeros, it is unset."""
     races = [race for race in RACES.values() if f"is{race}" in table]
-    flags = pd.DataFrame({race: decode(table.pop(f"is{race}"), FLAGS) for race in races})
+    flags = pd.DataFrame(
+        {race: decode(table.pop(f"is{race}"), FLAGS) for race in races}, table.index
+    )
+    codes = table.pop("ismale")
+    male, are_races_signed = decode(codes, FLAGS), (flags == "unset").any(axis=None)
+    is_signed = (male == "unset").any()
+    if are_races_signed and not is_signed:
+        fix = (
+            "The race flags use -1, so 0 could be female or undefined. Write -1, or leave it blank."
+        )
+        refuse((male == "zero") & (flags != "zero").any(axis=1), codes, fix)
+    is_undefined = (male == "zero") & (is_signed or are_races_signed)
+    genders = {"set": "male", "unset": "female", "zero": "female"}
+    table["gender"] = map_distinct(male.mask(is_undefined), genders.get)
+    flags = flags.apply(
+        lambda flag: flag.mask((flag == "zero") & (is_undefined | are_races_signed))
+    )
     if races:
         is_set = flags == "set"
         if (several := is_set.sum(axis=1) > 1).any():
@@ -171,6 +201,7 @@ def _is_aiface_v2(table: pd.DataFrame) -> bool:
 def _decode_aiface_v2(table: pd.DataFrame) -> list[str]:
     for name in table.columns.intersection(["predicted_gender", "gender"]):
         table["gender"] = decode(table.pop(name), GENDERS)
+    notes = ["AI-Face gives skin tone in place of race, so `intersection` is gender × skin tone."]
     table["monk_tone"] = table["skin_tone"]
     table["skin_tone"] = decode(table["skin_tone"], AIFACE_MONK_TONES)
     if "intersection" in table:
@@ -179,6 +210,7 @@ def _decode_aiface_v2(table: pd.DataFrame) -> list[str]:
         table["gender"] = table.get("gender", gender)
         fix = "In AI-Face, 0 to 2 are female and 3 to 5 male; the gender column says otherwise."
         refuse((gender != table["gender"]) & gender.notna() & table["gender"].notna(), codes, fix)
+        notes += _contradiction(tone, table["skin_tone"], "`Skin Tone`", "`Intersection`")
         table["skin_tone"] = tone.fillna(table["skin_tone"])
     if "skin_tone_group" in table:
         del table["skin_tone_group"]
@@ -188,16 +220,17 @@ def _decode_aiface_v2(table: pd.DataFrame) -> list[str]:
         as_in_readme = "5" in seen or (name == "age" and "2" not in seen)
         table["age"] = decode(ages, AIFACE_README_AGES if as_in_readme else AIFACE_AGES)
     _add_footage(table, is_aiface=True)
-    return ["AI-Face gives skin tone in place of race, so `intersection` is gender × skin tone."]
+    return notes
 
 
 def _add_footage(table: pd.DataFrame, *, is_aiface: bool) -> None:
     found = {}
     if "path" in table:
         videos = videos_from_frames(table["path"])
-        # AI-Face also holds still images, whose names can end in a number too.
-        is_frame = families_from_paths(table["path"]).notna() if is_aiface else videos.notna()
-        found = {"video": videos.where(is_frame), "forgery": methods_from_paths(table["path"])}
+        if is_aiface:
+            # It also holds still images, whose names can end in a number too.
+            videos = videos.where(families_from_paths(table["path"]).notna(), NONE)
+        found = {"video": videos, "forgery": methods_from_paths(table["path"])}
     for name in table.columns.intersection(["specific", "spe_label"]):
         coded = decode(table.pop(name), AIFACE_METHODS if is_aiface else METHODS)
         found["forgery"] = coded.mask(coded == "real").fillna(found.get("forgery", coded))

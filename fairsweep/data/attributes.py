@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairsweep.config.experiment import INTERSECTION
 from fairsweep.data.cells import group_name, map_distinct
+from fairsweep.data.spellings import UNIT_COLUMNS, with_one_name
 from fairsweep.data.tables import column_name
 from fairsweep.errors import InputError, suggest
 from fairsweep.metrics.samples import UNKNOWN, Partition, Samples
@@ -45,8 +46,8 @@ def partition(table: pd.DataFrame, attribute: str) -> Partition:
 def samples_of(table: pd.DataFrame, attributes: Iterable[str]) -> Samples:
     """Return the table's truth as the arrays that metrics take."""
     units = {
-        column: _by_value(table[column])
-        for column in ("video", "identity", "forgery")
+        column: _by_value(with_one_name(table[column]) if column in UNIT_COLUMNS else table[column])
+        for column in (*UNIT_COLUMNS, "forgery")
         if _is_filled(table, column)
     }
     return Samples(

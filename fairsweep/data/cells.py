@@ -14,10 +14,6 @@ from fairsweep.errors import InputError
 
 # How spreadsheets, R, pandas and SQL write an empty cell.
 BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "-")
-LABELS = {
-    **dict.fromkeys(("real", "0", "false", "no"), "real"),
-    **dict.fromkeys(("fake", "1", "true", "yes"), "fake"),
-}
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -73,39 +69,15 @@ def decode(
     column: pd.Series, meanings: Mapping[str, Any], *, fix: str = "", required: bool = False
 ) -> pd.Series:
     """Return what each code means, as text. `1.0` is the code `1`, and case does not matter."""
-    decoded = map_distinct(column, lambda code: meanings.get(_code(code)))
+    decoded = map_distinct(column, lambda code: meanings.get(code_of(code)))
     is_wrong = decoded.isna() if required else decoded.isna() & column.notna()
     refuse(is_wrong, column, fix or f"Use one of: {', '.join(meanings)}.")
     return decoded
 
 
-def _code(cell: str) -> str:
+def code_of(cell: str) -> str:
     number = cell.replace(",", ".")
     return f"{float(number):.15g}" if re.fullmatch(_DECIMAL, number) else group_name(cell)
-
-
-def parse_labels(column: pd.Series, labels: Mapping[str, Any] | None = None) -> pd.Series:
-    """Return 1 for each fake. `labels` gives the value, or the values, of `real` and of `fake`."""
-    meanings = _label_meanings(labels) if labels else LABELS
-    fix = (
-        "Name every value in `labels`, as in --labels real=0,fake=1,fake=2."
-        if labels
-        else "Write real or fake, or 0 for real and 1 for fake; or say what the values mean with "
-        "`labels`, as in --labels real=1,fake=-1."
-    )
-    return (decode(column, meanings, fix=fix, required=True) == "fake").astype(np.int8)
-
-
-def _label_meanings(labels: Mapping[str, Any]) -> dict[str, str]:
-    fix = "Give each class its own values: --labels real=1,fake=0, or `labels: {real: 1, fake: 0}`."
-    if set(labels) != {"real", "fake"}:
-        raise InputError(f"`labels` names {', '.join(labels)}, and needs real and fake.", fix)
-    meanings: dict[str, str] = {}
-    for kind, values in labels.items():
-        for value in values if isinstance(values, list | tuple) else [values]:
-            if meanings.setdefault(_code(str(value)), kind) != kind:
-                raise InputError(f"`labels` makes {value!r} both real and fake.", fix)
-    return {"real": "real", "fake": "fake"} | meanings
 
 
 def parse_splits(column: pd.Series) -> pd.Series:

@@ -12,6 +12,7 @@ from fairsweep.config.experiment import SPLITS
 from fairsweep.data.attributes import blank_notes, default_attributes, partition
 from fairsweep.data.digests import MISSING, FileDigests
 from fairsweep.data.footage import originals
+from fairsweep.data.frames import POSSIBLE_VIDEO, video_question
 from fairsweep.data.leaks import Leak, find_leaks, is_among
 from fairsweep.data.sources import with_every_split
 from fairsweep.errors import InputError
@@ -19,13 +20,25 @@ from fairsweep.metrics.samples import UNKNOWN
 
 TINY_GROUP = 10
 MOST_NAMED = 8
+_UNCHECKED = {
+    "video": "videos (say what one is in `columns`, or `video: none` for stills)",
+    "identity": "identities (there is no `identity` column)",
+    "content": "images' content (they were not read)",
+    "datasets": "the other data sets (`train_on` does not say which one is trained on)",
+    "checkpoint": "what the checkpoint was trained on (name it in `model.trained_on`)",
+    "checkpoint_names": "names that the checkpoint met with other images "
+    "(if this is the same data, name its manifest in `model.trained_on`)",
+}
 
 Counts = dict[str, dict[str, int]]  # name → {"real": ..., "fake": ...}
 
 
 @dataclass(frozen=True)
 class Findings:
-    """A checked table. `problems` stop a launch; `notes` do not."""
+    """A checked table. `problems` stop a launch; `notes` do not.
+
+    `details` are those of the notes that a launch need not print.
+    """
 
     table: pd.DataFrame
     labelling: str | None
@@ -36,6 +49,9 @@ class Findings:
     image_faults: dict[str, str] | None  # None if the images were not looked at
     problems: list[InputError]
     notes: list[str]
+    details: list[str]
+    unchecked: list[str]
+    possible_videos: pd.Series | None
 
     def dump(self) -> dict[str, Any]:
         """Return the findings as JSON values."""
@@ -51,6 +67,8 @@ class Findings:
             "splits": self.splits,
             "labelling": self.labelling,
             "images": images,
+            "image_faults": self.image_faults,
+            "unchecked": self.unchecked,
             "problems": [{"cause": p.cause, "fix": p.fix} for p in self.problems],
             "notes": self.notes,
         }
@@ -65,7 +83,9 @@ def check_table(
 ) -> Findings:
     """Check what `read_sources` gave. With `digests`, check the images too, and add `digest`."""
     labelling, notes = table.attrs["labelling"], list(table.attrs["notes"])
-    table, split_notes = with_every_split(table)
+    unchecked = [*table.attrs["unchecked"], *([] if digests else ["content"])]
+    possible_videos, video_notes = table.get(POSSIBLE_VIDEO), table.attrs["video_notes"]
+    table, split_notes = with_every_split(table.drop(columns=POSSIBLE_VIDEO, errors="ignore"))
     table, faults = with_digests(table, digests) if digests else (table, None)
     table.attrs = {}
     attributes = default_attributes(table) if attributes is None else tuple(attributes)
@@ -76,6 +96,10 @@ def check_table(
     problems = [*_image_problems(table, faults or {}), *_label_problems(table)]
     if leaks and not allow_leaks:
         problems.append(leak_error(leaks))
+        problems[-1].fix = " ".join([problems[-1].fix, *video_notes])
+    elif not allow_leaks and (question := video_question(possible_videos, table["split"])):
+        problems.append(question)
+    thin = list(_thin_groups(table, splits, groups))
     if duplicates:
         notes.append(f"{duplicates:,} rows repeat an earlier row of their split. Each counts.")
     notes += [
@@ -83,10 +107,29 @@ def check_table(
         *blank_notes(table, attributes),
         *_identical_splits(table, leaks),
         *_shared_footage(table),
-        *_thin_groups(table, splits, groups),
+        *(note for note, _ in thin),
     ]
     notes = list(dict.fromkeys(notes))
-    return Findings(table, labelling, duplicates, splits, groups, leaks, faults, problems, notes)
+    return Findings(
+        table=table,
+        labelling=labelling,
+        duplicates=duplicates,
+        splits=splits,
+        groups=groups,
+        leaks=leaks,
+        image_faults=faults,
+        problems=problems,
+        notes=notes,
+        details=[note for note, is_detail in thin if is_detail],
+        unchecked=unchecked,
+        possible_videos=possible_videos,
+    )
+
+
+def unchecked_note(unchecked: Iterable[str]) -> list[str]:
+    """Return the sentence that says which leaks would go unseen, if any would."""
+    listed = "; ".join(_UNCHECKED[kind] for kind in unchecked)
+    return [f"Not checked for leaks: {listed}."] if listed else []
 
 
 def with_digests(table: pd.DataFrame, digests: FileDigests) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -138,7 +181,7 @@ def _decoding_fault(path: str) -> str | None:
 def _image_problems(table: pd.DataFrame, faults: dict[str, str]) -> Iterator[InputError]:
     if missing := [path for path, fault in faults.items() if fault == MISSING]:
         total = table["path"].nunique()
-        cause = f"{len(missing):,} of {total:,} images are missing, such as {missing[0]}."
+        cause = f"{len(missing):,} of {total:,} images are missing: {_some(missing)}."
         fix = (
             "Set `root` to the folder where the paths start, and `strip_prefix` to any part "
             "of them to drop; or remove those rows."
@@ -181,19 +224,23 @@ def _shared_footage(table: pd.DataFrame) -> Iterator[str]:
             yield f"{count:,} fake {split} videos were made from a real training video."
 
 
-def _thin_groups(table: pd.DataFrame, splits: Counts, groups: dict[str, Counts]) -> Iterator[str]:
+def _thin_groups(
+    table: pd.DataFrame, splits: Counts, groups: dict[str, Counts]
+) -> Iterator[tuple[str, bool]]:
+    """Yield notes, and whether each is a detail: results mark the groups that they leave out."""
     for (split, counts), kind in itertools.product(splits.items(), ("real", "fake")):
         if not counts[kind]:
-            yield f"The {split} split has no {kind}s."
+            yield f"The {split} split has no {kind}s.", False
             continue
         rows = table[table["split"] == split] if len(splits) > 1 else table
         for attribute, overall in groups.items():
             here = count_classes(rows, attribute)
             sizes = {name: here.get(name, {}).get(kind, 0) for name in overall}
             if none := [name for name, size in sizes.items() if not size]:
-                yield f"No {kind}s in {split} for {attribute}: {_some(none)}."
+                yield f"No {kind}s in {split} for {attribute}: {_some(none)}.", split != "train"
             if few := [f"{name} ({n})" for name, n in sizes.items() if 0 < n < TINY_GROUP]:
-                yield f"Under {TINY_GROUP} {kind}s in {split} for {attribute}: {_some(few)}."
+                note = f"Under {TINY_GROUP} {kind}s in {split} for {attribute}: {_some(few)}."
+                yield note, split != "train"
 
 
 def _some(names: list[str]) -> str:

@@ -1,20 +1,20 @@
 """Loading a config's data sets, checked and ready for a launch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 
 from fairsweep.config.experiment import DatasetConfig
 from fairsweep.data.checks import Findings, check_table
 from fairsweep.data.digests import FileDigests
-from fairsweep.data.leaks import Leak, find_leaks_into
-from fairsweep.data.manifest import read_manifest
-from fairsweep.data.sources import UNSPLIT, absolute_paths, read_sources
+from fairsweep.data.frames import video_question
+from fairsweep.data.leaks import Leak
+from fairsweep.data.sources import UNSPLIT, read_sources
 from fairsweep.data.splitting import make_splits
-from fairsweep.data.video_lists import is_json, read_json, read_video_list
 from fairsweep.errors import InputError
 
 VALIDATION_SHARE = 0.15
@@ -24,25 +24,49 @@ VALIDATION_SHARE = 0.15
 class Dataset:
     """A checked data set. Each row has an absolute `path`, a `split` and a content `digest`.
 
-    `leaks` are those that `allow_leaks` let through.
+    In a launch there are no `problems`, and `leaks` are those that `allow_leaks` let through.
+    Every user must see the `notes`; `details` tell of small groups in val and test.
     """
 
     name: str
     table: pd.DataFrame
     notes: list[str]
+    details: list[str]
     synthetic: bool
+    allow_leaks: bool
     leaks: list[Leak]
     labelling: str | None
+    problems: list[InputError]
+    unchecked: list[str]
+    possible_videos: pd.Series | None
+
+    @classmethod
+    def of(cls, name: str, config: DatasetConfig, found: Findings) -> Self:
+        return cls(
+            name=name,
+            table=found.table,
+            notes=[note for note in found.notes if note not in found.details],
+            details=found.details,
+            synthetic=config.synthetic is not None,
+            allow_leaks=config.allow_leaks,
+            leaks=found.leaks,
+            labelling=found.labelling,
+            problems=found.problems,
+            unchecked=found.unchecked,
+            possible_videos=found.possible_videos,
+        )
+
+    def accepted(self) -> Self:
+        """Return the data set, or raise the first of its problems."""
+        with _blamed(self.name):
+            for problem in self.problems:
+                raise problem
+        return self
 
 
 def load_dataset(name: str, config: DatasetConfig, cache: Path) -> Dataset:
     """Read and check a data set; raise InputError on whatever stops a launch."""
-    found = check_dataset(name, config, cache)
-    with _blamed(name):
-        for problem in found.problems:
-            raise problem
-    synthetic = config.synthetic is not None
-    return Dataset(name, found.table, found.notes, synthetic, found.leaks, found.labelling)
+    return Dataset.of(name, config, check_dataset(name, config, cache)).accepted()
 
 
 def check_dataset(name: str, config: DatasetConfig, cache: Path, images: bool = True) -> Findings:
@@ -75,41 +99,12 @@ def with_validation_split(dataset: Dataset) -> Dataset:
         raise InputError(cause, fix, key=f"datasets.{dataset.name}.manifest") from None
     note = (
         f"There is no val split, so {(carved == 'val').sum():,} of the {len(training):,} training "
-        "rows are set aside as one, leak-free and stratified by group and label."
+        "rows are set aside as one, as `data split` would do it."
     )
     table = table.assign(split=carved.reindex(table.index).fillna(table["split"]))
-    return replace(dataset, table=table, notes=[*dataset.notes, note])
-
-
-def read_trained_on(files: Sequence[Path], cache: Path) -> pd.DataFrame:
-    """Return what a checkpoint has seen, from manifests or FF++ lists of videos.
-
-    Of a manifest that has training rows, only those count. Images need not be present.
-    """
-    return pd.concat([_seen_rows(file, cache) for file in files], ignore_index=True)
-
-
-def check_outside_leaks(
-    trained_on: pd.DataFrame, source: str, dataset: Dataset, *, by_name: bool
-) -> list[Leak]:
-    """Return what the data set's val and test rows share with rows from `source`.
-
-    Paths and content are always compared; names of videos and identities only when `by_name`.
-    """
-    return find_leaks_into(dataset.table, trained_on, source, by_name=by_name)
-
-
-def _seen_rows(file: Path, cache: Path) -> pd.DataFrame:
-    if is_json(file) and isinstance(read_json(file), list):
-        return pd.DataFrame({"video": sorted(read_video_list(file))}, dtype="str")
-    table = read_manifest(file, need_path=False, need_label=False)
-    if "split" in table and (is_training := table["split"] == "train").any():
-        table = table[is_training]
-    if "path" not in table:
-        return table
-    paths = absolute_paths(table["path"], file.parent)
-    digests, _ = FileDigests(cache).inspect(paths.dropna().tolist())
-    return table.assign(path=paths, digest=paths.map(digests).astype("str"))
+    question = video_question(dataset.possible_videos, carved.reindex(table.index))
+    problems = dataset.problems or ([question] if question and not dataset.allow_leaks else [])
+    return replace(dataset, table=table, notes=[*dataset.notes, note], problems=problems)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """DeepfakeBench's JSON index: data set, class, split, perhaps compression, video, frames."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,7 +75,9 @@ def _frames(block: Any, where: str) -> Iterator[tuple[str, str, str, str | None]
 
 def _label(kind: str, where: str) -> str:
     name = kind.lower().replace("deepfake", "")
-    is_real, is_fake = "real" in name, "fake" in name or "synthesis" in name or name in METHODS
+    # A word of its own outweighs a part of one, as in `whichisreal_Fake`.
+    words = {"real", "fake", "synthesis"}.intersection(re.split("[^a-z]+", name)) or name
+    is_real, is_fake = "real" in words, "fake" in words or "synthesis" in words or name in METHODS
     if is_real == is_fake:
         fix = "Put either `real` or `fake` in its name."
         raise InputError(f"the class {kind!r} is neither plainly real nor fake.", fix, key=where)

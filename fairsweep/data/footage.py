@@ -6,12 +6,11 @@ from collections import defaultdict
 import pandas as pd
 
 from fairsweep.data.cells import extract, map_distinct
+from fairsweep.data.spellings import VIDEO_ENDING
 
 FFPP_METHODS = ("deepfakes", "face2face", "faceswap", "neuraltextures", "faceshifter")
-_KINDS = "|".join((*FFPP_METHODS, "youtube-real", "youtube", "celeb-real", "celeb-synthesis"))
-_AROUND_NAME = re.compile(
-    rf"^(?:\d+_)?(?:{_KINDS})_|^\d_(?=\d\d(?:_\d\d)?__)|\.(?:mp4|avi|mov|mkv)$", re.IGNORECASE
-)
+CLASS_NAMES = "|".join((*FFPP_METHODS, "youtube-real", "youtube", "celeb-real", "celeb-synthesis"))
+_AROUND_NAME = re.compile(rf"^(?:\d+_)?(?:{CLASS_NAMES})_|^\d_(?=\d\d(?:_\d\d)?__)|{VIDEO_ENDING}")
 # A fake's name, and the names of the real videos that it was made from, its footage first.
 _ORIGINALS = (
     (re.compile(r"(\d{3})_(\d{3})"), (r"\1", r"\2")),  # FF++
@@ -50,14 +49,15 @@ def families_from_paths(paths: pd.Series) -> pd.Series:
 
 def bare_name(video: str) -> str:
     """Return a video's name as its data set gives it: `0_Deepfakes_300_304` is `300_304`."""
-    name = _AROUND_NAME.sub("", video.replace("\\", "/").rpartition("/")[2])
+    name = _AROUND_NAME.sub("", video.lower().replace("\\", "/").rpartition("/")[2])
     return name.lstrip("0").zfill(3) if name.isdigit() else name
 
 
 def originals(table: pd.DataFrame) -> pd.DataFrame:
     """Return the pairs (`fake`, `real`) of the table's videos in which one came from the other.
 
-    `is_footage` is false where the real video only gave its face.
+    An `original` column says so, as in DFDC, or else the names do. `is_footage` is false where the
+    real video only gave its face.
     """
     videos = table[["video", "label"]].dropna().drop_duplicates()
     reals, fakes = (videos["video"][videos["label"] == label].tolist() for label in (0, 1))
@@ -70,7 +70,26 @@ def originals(table: pd.DataFrame) -> pd.DataFrame:
         for position, name in enumerate(_original_names(bare_name(fake)))
         for real in reals_by_name.get(bare_name(name), ())
     ]
-    return pd.DataFrame(pairs, columns=["fake", "real", "is_footage"])
+    pairs += [
+        (fake, real, True)
+        for fake, name in stated_originals(table).itertuples(index=False)
+        for real in reals_by_name.get(name, ())
+    ]
+    return pd.DataFrame(list(dict.fromkeys(pairs)), columns=["fake", "real", "is_footage"])
+
+
+def stated_originals(table: pd.DataFrame) -> pd.DataFrame:
+    """Return each fake `video` and the bare name of its `original`, if those are videos."""
+    stated = table.reindex(columns=["video", "original"])[table["label"] == 1]
+    stated = stated.dropna().drop_duplicates().astype("str")
+    if stated.empty:
+        return stated
+    names = map_distinct(stated["original"], bare_name)
+    known = set(map(bare_name, table["video"].dropna().unique()))
+    are_videos = (
+        stated["original"].str.contains(VIDEO_ENDING).any() or names.isin(known).mean() > 0.5
+    )
+    return stated.assign(original=names) if are_videos else stated[:0]
 
 
 def _original_names(fake: str) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 from fairsweep.config.experiment import SPLITS
 from fairsweep.data.cells import map_distinct
 from fairsweep.data.footage import bare_name
+from fairsweep.data.spellings import UNIT_COLUMNS, name_keys
 
 COLUMN_OF_KIND = {"path": "path", "content": "digest", "video": "video", "identity": "identity"}
 _NOUNS = {
@@ -69,6 +70,17 @@ def find_leaks_into(
     ]
 
 
+def compared(table: pd.DataFrame, column: str) -> pd.Series:
+    """Return the values that rows have in common if they show one image, video or person."""
+    return name_keys(table[column]) if column in UNIT_COLUMNS else table[column]
+
+
+def leak_in(shared: pd.DataFrame, kind: str, splits: tuple[str, str]) -> Leak:
+    column = COLUMN_OF_KIND[kind]
+    example = shared["path" if kind == "content" else column].iloc[0]
+    return Leak(kind, splits, int(compared(shared, column).nunique()), example)
+
+
 def is_among(values: pd.Series, others: pd.Series) -> pd.Series:
     """Like `Series.isin`, but false for missing values, and with no Python loop over `others`."""
     codes = pd.factorize(pd.concat([others, values], ignore_index=True))[0]
@@ -78,20 +90,15 @@ def is_among(values: pd.Series, others: pd.Series) -> pd.Series:
 
 
 def _by_split(table: pd.DataFrame, splits: Iterable[str]) -> dict[str, pd.DataFrame]:
-    compared = table[table.columns.intersection(list(COLUMN_OF_KIND.values()))]
-    return {split: compared[table["split"] == split] for split in splits}
+    columns = table[table.columns.intersection(list(COLUMN_OF_KIND.values()))]
+    return {split: columns[table["split"] == split] for split in splits}
 
 
 def _leaks_between(first: pd.DataFrame, second: pd.DataFrame, names: tuple[str, str]) -> list[Leak]:
     leaks = []
     for kind, column in COLUMN_OF_KIND.items():
         if column in first and column in second and len(first) and len(second):
-            ours, theirs = second[column], first[column]
-            if kind in ("video", "identity"):
-                # A spreadsheet drops the zeros in front of a number.
-                ours, theirs = (names.astype("str").str.lstrip("0") for names in (ours, theirs))
-            shared = second[is_among(ours, theirs)]
+            shared = second[is_among(*(compared(rows, column) for rows in (second, first)))]
             if len(shared):
-                example = shared["path" if kind == "content" else column].iloc[0]
-                leaks.append(Leak(kind, names, int(shared[column].nunique()), example))
+                leaks.append(leak_in(shared, kind, names))
     return leaks

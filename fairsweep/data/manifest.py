@@ -10,15 +10,35 @@ from fairsweep.data import cells
 from fairsweep.data.annotations import decode_annotations
 from fairsweep.data.attributes import blank_notes
 from fairsweep.data.deepfakebench import read_index
+from fairsweep.data.frames import FROM_PATH, NONE
+from fairsweep.data.labels import parse_labels
+from fairsweep.data.spellings import with_one_spelling
 from fairsweep.data.tables import column_name, read_table
-from fairsweep.data.video_lists import is_celebdf_list, is_json, read_celebdf_list, read_json
+from fairsweep.data.video_lists import (
+    is_celebdf_list,
+    is_dfdc_metadata,
+    is_json,
+    read_celebdf_list,
+    read_dfdc_metadata,
+    read_json,
+)
 from fairsweep.errors import InputError, suggest
 
 # Other names for a column, used only where the table lacks the first.
 ALIASES = {
     "path": ("image_path", "img_path", "file_path", "filepath", "filename", "file", "image"),
     "label": ("target", "is_fake"),
-    "video": ("video_id",),
+    "video": (
+        "video_id",
+        "video_name",
+        "videoname",
+        "video_path",
+        "video_file",
+        "clip_id",
+        "clip_name",
+    ),
+    "identity": ("identity_id", "subject_id", "person_id", "actor_id", "speaker_id", "person_name"),
+    "original": ("original_video", "source_video"),
 }
 GROUP_COLUMNS = ("gender", "race", "skin_tone")
 COLUMNS = ("path", "label", "split", "video", "identity", "forgery", *GROUP_COLUMNS)
@@ -43,7 +63,8 @@ def read_manifest(
     `attrs["labelling"]` names the labelling of the groups where a format has several.
 
     `labels` gives the values that mean `real` and `fake`, and `columns` the file's own name for
-    each of our columns.
+    each of our columns, or `folder`, `prefix` or `none`. `attrs["names_videos"]` is false if
+    nothing says whether the images are frames.
     """
     needed = [name for name, is_needed in (("path", need_path), ("label", need_label)) if is_needed]
     columns = {column_name(ours): column_name(own) for ours, own in (columns or {}).items()}
@@ -52,8 +73,19 @@ def read_manifest(
         named = _with_native_names(text, needed, columns)
         decoded, code_notes = decode_annotations(named, groups)
         labelling = decoded.attrs["labelling"]
-        chosen_groups = {name: named[name] for name in GROUP_COLUMNS if name in columns}
+        chosen_groups = {
+            name: named[name] for name in GROUP_COLUMNS if name in columns and name in named
+        }
+        names_videos = "video" in decoded and bool(decoded["video"].notna().any())
         table = _typed(decoded.assign(**chosen_groups), labels)
+        # A score file may hold several data sets, each with its own way to write groups.
+        parts = table["dataset"].fillna("") if with_scores and "dataset" in table else None
+        for name in table.columns.intersection(GROUP_COLUMNS):
+            table[name] = (
+                with_one_spelling(table[name], name)
+                if parts is None
+                else table[name].groupby(parts).transform(with_one_spelling, name)
+            )
         if with_scores and "score" in table:
             table["score"] = cells.parse_scores(table["score"])
     except InputError as error:
@@ -62,7 +94,7 @@ def read_manifest(
     notes += code_notes + blank_notes(table, GROUP_COLUMNS)
     blank = [name for name in COLUMNS if name in table and table[name].isna().all()]
     table = table.drop(columns=blank).reset_index(drop=True)
-    table.attrs = {"notes": notes, "labelling": labelling}
+    table.attrs = {"notes": notes, "labelling": labelling, "names_videos": names_videos}
     return table
 
 
@@ -77,6 +109,8 @@ def _read_text(
         cause = "this JSON is a list. FF++'s lists of videos hold no images or labels."
         fix = "Give a manifest of frames, and name the list under `videos` (or with --videos)."
         raise InputError(cause, fix)
+    if is_dfdc_metadata(document):
+        return read_dfdc_metadata(document), []
     return read_index(document, compression)
 
 
@@ -85,19 +119,22 @@ def _with_native_names(
 ) -> pd.DataFrame:
     table = pd.DataFrame({name: cells.blank_to_missing(text[name]) for name in text})
     for ours, own in columns.items():
-        if own not in text:
-            cause = f"there is no column {own!r} to stand for `{ours}`."
-            raise InputError(cause, suggest(own, text.columns))
         if ours in text and ours != own:
-            table[f"former_{ours}"] = table[ours]
-        table[ours] = cells.blank_to_missing(text[own])
+            table[f"former_{ours}"] = table.pop(ours)
+        if own in text:
+            table[ours] = cells.blank_to_missing(text[own])
+        elif own not in (NONE, *FROM_PATH):
+            cause = f"there is no column {own!r} to stand for `{ours}`."
+            raise InputError(cause, suggest(own, [*text.columns, NONE, *FROM_PATH]))
     for name, aliases in ALIASES.items():
         alias = next((alias for alias in aliases if alias in table), None)
-        if name not in table and alias:
+        if name not in table and name not in columns and alias:
             table = table.rename(columns={alias: name})
     for name in table.columns.intersection(COLUMNS):
-        # Elsewhere this can be a group, as in a column `glasses`.
-        table[name] = table[name].mask(table[name].isin(["None", "none", "?"]))
+        cells.refuse(table[name] == '"', table[name], "Write the value out, not a ditto mark.")
+        # Elsewhere this can be a group, as in a column `glasses`. Of a video, it marks a still.
+        nothing = ["None", "?"] if name == "video" else ["None", NONE, "?"]
+        table[name] = table[name].mask(table[name].isin(nothing))
     for name in needed:
         if name not in table:
             cause = f"there is no `{name}` column among {', '.join(table.columns):.300}."
@@ -106,16 +143,29 @@ def _with_native_names(
         cells.refuse(table["path"].isna(), table["path"], "Name an image in every row.")
     if "path" in table:
         table["path"] = table["path"].str.replace("\\", "/", regex=False)
-    return table
+    for ours, own in columns.items():
+        if own in FROM_PATH and own not in text:
+            table[ours] = _from_path(table, own, ours)
+    return table.assign(video=NONE) if columns.get("video") == NONE else table
+
+
+def _from_path(table: pd.DataFrame, part: str, name: str) -> pd.Series:
+    found = FROM_PATH[part](table["path"]) if "path" in table else None
+    if found is None or found.isna().all():
+        cause = f"no image's path has a {part} to stand for `{name}`."
+        raise InputError(cause, "A folder is `a` in a/7.png, and a prefix is `a` in a_7.png.")
+    return found
 
 
 def _typed(table: pd.DataFrame, labels: Mapping[str, Any] | None) -> pd.DataFrame:
     if "label" in table:
-        table["label"] = cells.parse_labels(table["label"], labels)
+        table["label"] = parse_labels(table, labels)
     if "split" in table and table["split"].notna().any():
         table["split"] = cells.parse_splits(table["split"])
     for name in table.columns.intersection([*GROUP_COLUMNS, "forgery"]):
         table[name] = cells.map_distinct(table[name], cells.group_name)
+    if "video" in table:
+        table["video"] = table["video"].mask(table["video"] == NONE)
     for name in table.columns.intersection(["video", "identity"]):
         table[name] = cells.map_distinct(table[name], cells.plain_name)
     if "forgery" in table and "label" in table:

@@ -10,12 +10,15 @@ import pandas as pd
 
 from fairsweep.config.experiment import DatasetConfig
 from fairsweep.data.attributes import blank_notes
+from fairsweep.data.frames import with_videos
 from fairsweep.data.manifest import GROUP_COLUMNS, read_manifest
+from fairsweep.data.spellings import UNIT_COLUMNS, with_one_name, with_one_spelling
 from fairsweep.data.video_lists import assign_splits
 from fairsweep.errors import InputError
 
 UNSPLIT = "all"
 IMAGES_PROBED = 20
+_IS_OPEN = "may be a frame"
 _SPLIT_IN_NAME = re.compile(
     r"(?<![a-z])(?:real|fake)?(train|val|test)(?:ing|id|idation)?(?:real|fake|set)?(?![a-z])"
 )
@@ -25,7 +28,8 @@ def read_sources(config: DatasetConfig, *, anchor_unfound: bool = True) -> pd.Da
     """Return the rows of all of a data set's manifests, with `attrs` as `read_manifest` sets them.
 
     Paths become absolute. Without `anchor_unfound` they stay as written where no `root`
-    is given and the images are not beside the manifest.
+    is given and the images are not beside the manifest. `attrs["unchecked"]` lists the kinds of
+    leak that the table cannot show.
     """
     files = [(split, file) for split, listed in config.manifest.items() for file in listed]
     _check_files_exist(config)
@@ -36,6 +40,7 @@ def read_sources(config: DatasetConfig, *, anchor_unfound: bool = True) -> pd.Da
         table = read_manifest(file, **options)
         counted_later = blank_notes(table, GROUP_COLUMNS)
         notes += [note for note in table.attrs["notes"] if note not in counted_later]
+        table[_IS_OPEN] = not table.attrs["names_videos"]
         labellings.append(table.attrs["labelling"])
         table = _with_split(table, split, file, notes)
         has_prefix |= bool(table["path"].str.startswith(prefix).any())
@@ -49,12 +54,28 @@ def read_sources(config: DatasetConfig, *, anchor_unfound: bool = True) -> pd.Da
         fix = f"The first is {first!r}; copy its beginning."
         raise InputError(cause, fix, key="strip_prefix")
     table = pd.concat(tables, ignore_index=True)
+    are_listed = bool(config.videos) and "video" not in table
     if config.videos:
         table, list_notes = assign_splits(table, config.videos)
         notes += list_notes
+    is_open = table.pop(_IS_OPEN)
+    video_notes: list[str] = []
+    if is_open.any():
+        table, video_notes = with_videos(table, is_open, are_listed=are_listed)
+        notes += video_notes
+    for name in table.columns.intersection(GROUP_COLUMNS):
+        table[name] = with_one_spelling(table[name], name)
+    for name in table.columns.intersection(UNIT_COLUMNS):
+        table[name] = with_one_name(table[name])
+    lacks = {
+        "video": (is_open & table["video"].isna() if "video" in table else is_open).any(),
+        "identity": "identity" not in table,
+    }
     notes += blank_notes(table, GROUP_COLUMNS)
     labelling = ", ".join(dict.fromkeys(filter(None, labellings))) or None
     table.attrs = {"notes": list(dict.fromkeys(notes)), "labelling": labelling}
+    table.attrs["video_notes"] = video_notes
+    table.attrs["unchecked"] = [kind for kind in lacks if lacks[kind]]
     return table
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairsweep.data.attributes import default_attributes, partition
-from fairsweep.data.footage import originals
-from fairsweep.data.leaks import COLUMN_OF_KIND
+from fairsweep.data.footage import originals, stated_originals
+from fairsweep.data.leaks import COLUMN_OF_KIND, compared
 from fairsweep.errors import InputError
 
 MOST_DRAWS = 100
@@ -61,16 +61,24 @@ def _units(table: pd.DataFrame) -> Integers:
 
     links = []
     for column in table.columns.intersection(list(COLUMN_OF_KIND.values())):
-        codes, values = pd.factorize(table[column])
-        rows = np.flatnonzero(codes >= 0)
-        first_row = rows[np.unique(codes[rows], return_index=True)[1]]
-        links.append([rows, first_row[codes[rows]]])
-        if column == "video":
-            pairs = originals(table)
-            links.append([first_row[values.get_indexer(pairs[side])] for side in ("fake", "real")])
+        links.append(_to_first(compared(table, column)))
+    if "video" in table:
+        is_first = ~table["video"].duplicated()
+        first_row = pd.Series(np.flatnonzero(is_first), table["video"][is_first])
+        pairs, stated = originals(table), stated_originals(table)
+        links.append(np.array([first_row.loc[pairs[side]] for side in ("fake", "real")], int))
+        # Fakes of one original show the same footage, even if the table lacks it.
+        links.append(first_row.loc[stated["video"]].to_numpy()[_to_first(stated["original"])])
     edges = np.concatenate(links, axis=1)
     graph = coo_array((np.ones(edges.shape[1], bool), tuple(edges)), shape=(len(table),) * 2)
     return pd.factorize(connected_components(graph, directed=False)[1])[0]
+
+
+def _to_first(values: pd.Series) -> Integers:
+    """Return the position of each value above that of its first occurrence."""
+    codes = pd.factorize(values)[0]
+    rows = np.flatnonzero(codes >= 0)
+    return np.array([rows, rows[np.unique(codes[rows], return_index=True)[1]][codes[rows]]])
 
 
 def _members(unit: Integers, stratum: Integers) -> list[tuple[Integers, Integers]]:

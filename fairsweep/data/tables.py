@@ -57,8 +57,15 @@ def read_table(file: Path, expected: Collection[str]) -> pd.DataFrame:
         for _ in range(above):
             stream.readline(LONGEST_HEADER)
         cells = _parse(stream, delimiter, len(header), above, file)
-    cells = pd.DataFrame({position: _clean(cells[position]) for position in cells})
+    breaks = sum(
+        cells[p].str.count("\n") for p in cells if cells[p].str.contains("\n", regex=False).any()
+    )
     cells.index += above + 1
+    if isinstance(breaks, pd.Series):
+        cells.index += (breaks.cumsum() - breaks).to_numpy(int)
+        known = [p for p, name in enumerate(header) if column_name(name) in expected]
+        _refuse_swallowed_rows(cells.iloc[:, : len(header)], delimiter, known, file)
+    cells = pd.DataFrame({position: _clean(cells[position]) for position in cells})
     is_blank = (cells == "").all(axis=1)
     # Joining files end to end repeats the header.
     is_header = (cells == cells.iloc[0]).all(axis=1)
@@ -111,7 +118,7 @@ def _holds_carriage_return(frame: pd.DataFrame) -> bool:
 
 
 def _clean(column: pd.Series) -> pd.Series:
-    column = column.fillna("").str.removeprefix("\ufeff").str.strip()  # as in joined files
+    column = column.str.removeprefix("\ufeff").str.strip()  # as in joined files
     if not column.str.startswith("'").any():
         return column
     return column.mask(column.str.match(f"'{_FORMULA}"), column.str[1:])
@@ -148,12 +155,43 @@ def _parse(stream: TextIO, delimiter: str, width: int, above: int, file: Path) -
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-        )
+        ).fillna("")
     except pd.errors.ParserError as error:
         if found := re.search(r"fields in line (\d+)", str(error)):
             raise _too_many_cells(above + int(found[1]), file) from None
+        if found := re.search(r"inside string starting at row (\d+)", str(error)):
+            raise _stray_quote(above + int(found[1]) + 1, file) from None
         cause = f"the table cannot be read ({str(error).strip()})."
         raise InputError(cause, "Look for a quotation mark that is never closed.", file) from None
+
+
+def _refuse_swallowed_rows(
+    cells: pd.DataFrame, delimiter: str, known: list[int], file: Path
+) -> None:
+    """Tell a cell of several lines from rows that lie between two stray quotation marks."""
+    # Files' endings stand for paths, which do not repeat.
+    ending = r"^.*(\.[A-Za-z]{3,4})$"
+    usual = {
+        p: set(cells[p].str.strip().str.replace(ending, r"\1", regex=True).unique()) for p in known
+    }
+    for position, column in enumerate(cells.columns):
+        text = cells[column]
+        is_suspect = text.str.contains("\n") & text.str.contains(delimiter, regex=False)
+        for line, *row in cells[is_suspect].itertuples():
+            first, *others = (part.split(delimiter) for part in delimiter.join(row).split("\n"))
+            if len(first) >= len(row) and any(
+                re.sub(ending, r"\1", fields[p].strip()) in usual[p] and fields[p].strip()
+                for fields in others
+                for p in known
+                if len(fields) > max(p, position)
+            ):
+                raise _stray_quote(line, file)
+
+
+def _stray_quote(line: int, file: Path) -> InputError:
+    cause = "a quotation mark opens a cell that swallows the rows below."
+    fix = "Remove it or close it. If it is a ditto mark, write the value out."
+    return InputError(cause, fix, file, f"line {line}")
 
 
 def _too_many_cells(line: int, file: Path) -> InputError:

@@ -1,4 +1,4 @@
-"""Lists of videos, which assign splits: Celeb-DF's text file and FF++'s JSON pairs."""
+"""Lists of videos, which assign splits: Celeb-DF's text file, and FF++'s and DFDC's JSON."""
 
 import json
 import re
@@ -55,10 +55,26 @@ def read_celebdf_list(file: Path) -> pd.DataFrame:
     return pd.DataFrame(rows.values(), list(rows), ["path", "label", "video"], dtype="str")
 
 
+def is_dfdc_metadata(document: Any) -> bool:
+    first = next(iter(document.values()), None) if isinstance(document, dict) else None
+    return isinstance(first, dict) and isinstance(first.get("label"), str)
+
+
+def read_dfdc_metadata(document: dict[str, Any]) -> pd.DataFrame:
+    """Return one row of text per video, numbered from 1."""
+    for video, fields in document.items():
+        if not isinstance(fields, dict) or "label" not in fields:
+            fix = 'Write it as DFDC does: {"a.mp4": {"label": "FAKE", "original": "b.mp4"}}.'
+            raise InputError("this video has no label.", fix, key=video)
+    table = pd.DataFrame(document.values(), range(1, len(document) + 1), dtype="str")
+    return table.assign(path=list(document), video=list(document))
+
+
 def read_video_list(file: Path) -> set[str]:
-    """Return the bare names of the videos in a list of either format, or of one name a line."""
+    """Return the bare names of the videos in a list of any format, or of one name a line."""
     if is_json(file):
-        names = _names_in_pairs(read_json(file), file)
+        document = read_json(file)
+        names = list(document) if is_dfdc_metadata(document) else _names_in_pairs(document, file)
     elif is_celebdf_list(file):
         names = read_celebdf_list(file)["video"].tolist()
     else:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,11 @@ from fairsweep.config.experiment import SPLITS, Config
 from fairsweep.data.attributes import default_attributes, has_attribute, partition
 from fairsweep.data.datasets import (
     Dataset,
-    check_outside_leaks,
     load_dataset,
-    read_trained_on,
     with_validation_split,
 )
-from fairsweep.data.leaks import Leak
+from fairsweep.data.digests import FileDigests
+from fairsweep.data.outside import Past, read_past, training_sets, with_outside_leaks
 from fairsweep.errors import InputError, suggest
 from fairsweep.store.keys import Key, digest_of
 
@@ -91,6 +90,12 @@ class Data:
     train_on: str
     datasets: dict[str, Dataset]
     splits: dict[tuple[str, str], SplitRows]
+    past: Past
+
+    @cached_property
+    def seen_before(self) -> bytes | None:
+        """What the starting checkpoint has seen, for `write_seen`; None without one."""
+        return self.past.dump()
 
     @property
     def val(self) -> SplitRows:
@@ -117,7 +122,7 @@ class DataCatalog:
 
     def of(self, config: Config) -> Data:
         names = [(name, each.model_dump_json()) for name, each in config.datasets.items()]
-        question = (*names, config.train_on, config.model.trained_on)
+        question = (*names, config.train_on, config.model.trained_on, config.model.checkpoint)
         if question not in self._data:
             for name, text in names:
                 if (name, text) not in self._datasets:
@@ -129,7 +134,11 @@ class DataCatalog:
     def _assemble(self, config: Config, datasets: dict[str, Dataset]) -> Data:
         train_on = _training_set(config, datasets)
         datasets[train_on] = with_validation_split(datasets[train_on])
-        datasets = self._with_outside_leaks(config, datasets, train_on)
+        past = read_past(config.model, FileDigests(self._cache))
+        datasets = {
+            name: with_outside_leaks(dataset, datasets[train_on], past).accepted()
+            for name, dataset in datasets.items()
+        }
         splits: dict[tuple[str, str], SplitRows] = {}
         for name, dataset in datasets.items():
             for split in SPLITS:
@@ -145,35 +154,7 @@ class DataCatalog:
                     "The model and its threshold are chosen on the training set's val split.",
                     key=f"datasets.{train_on}.manifest",
                 )
-        return Data(train_on, datasets, splits)
-
-    def _with_outside_leaks(
-        self, config: Config, datasets: dict[str, Dataset], train_on: str
-    ) -> dict[str, Dataset]:
-        """Check every evaluated row against what the model has seen elsewhere."""
-        table, listed = datasets[train_on].table, config.model.trained_on
-        trained, validated = (table[table["split"] == split] for split in ("train", "val"))
-        before = read_trained_on(listed, self._cache) if listed else None
-        checked = {}
-        for name, dataset in datasets.items():
-            leaks: list[Leak] = []
-            if name != train_on:
-                leaks += check_outside_leaks(trained, f"{train_on}/train", dataset, by_name=False)
-                chosen_on = check_outside_leaks(
-                    validated, f"{train_on}/val", dataset, by_name=False
-                )
-                leaks += [leak for leak in chosen_on if leak.splits[1] == "test"]
-            if before is not None:
-                leaks += check_outside_leaks(before, "model.trained_on", dataset, by_name=True)
-            if leaks and not config.datasets[name].allow_leaks:
-                raise InputError(
-                    f"{'; '.join(map(str, leaks))}, such as {leaks[0].example}.",
-                    "Remove those rows, or set `allow_leaks: true` here; reports will show it.",
-                    key=f"datasets.{name}",
-                )
-            notes = [*dataset.notes, *(f"Leak allowed: {leak}." for leak in leaks)]
-            checked[name] = replace(dataset, leaks=[*dataset.leaks, *leaks], notes=notes)
-        return checked
+        return Data(train_on, datasets, splits, past)
 
 
 def require_groups(rows: SplitRows, attribute: str, *, key: str, user: str) -> tuple[int, ...]:
@@ -190,17 +171,7 @@ def require_groups(rows: SplitRows, attribute: str, *, key: str, user: str) -> t
 
 
 def _training_set(config: Config, datasets: dict[str, Dataset]) -> str:
-    if config.train_on is not None:
-        if config.train_on not in datasets:
-            cause = f"there is no data set {config.train_on!r}."
-            raise InputError(cause, suggest(config.train_on, datasets), key="train_on")
-        return config.train_on
-
-    def having(split: str) -> list[str]:
-        return [name for name, each in datasets.items() if (each.table["split"] == split).any()]
-
-    # A finished checkpoint needs no training rows, only validation rows for its threshold.
-    candidates = having("train") or having("val")
+    candidates = training_sets(config, datasets)
     if len(candidates) == 1:
         return candidates[0]
     if candidates:

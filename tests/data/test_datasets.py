@@ -7,12 +7,12 @@ from PIL import Image
 
 from fairsweep.config.experiment import DatasetConfig
 from fairsweep.data.datasets import (
-    check_outside_leaks,
     load_dataset,
-    read_trained_on,
     with_validation_split,
 )
-from fairsweep.data.leaks import Leak
+from fairsweep.data.digests import FileDigests
+from fairsweep.data.leaks import Leak, find_leaks_into
+from fairsweep.data.outside import read_trained_on
 from fairsweep.errors import InputError
 
 
@@ -125,11 +125,11 @@ def test_outside_leaks_compare_names_only_when_asked(folder, tmp_path):
     shutil.copy(folder / "39.png", tmp_path / "copy.png")
     (tmp_path / "seen.csv").write_text("path,identity\ncopy.png,p19\nabsent.png,p18\n")
     (tmp_path / "pairs.json").write_text('[["032", "033"], ["000", "001"]]')
-    seen = read_trained_on([tmp_path / "seen.csv", tmp_path / "pairs.json"], tmp_path / "cache")
+    seen = read_trained_on([tmp_path / "seen.csv", tmp_path / "pairs.json"], FileDigests(None))
     splits = ("model", "test")
     content = Leak("content", splits, 1)
-    assert check_outside_leaks(seen, "model", dataset, by_name=False) == [content]
-    assert check_outside_leaks(seen, "model", dataset, by_name=True) == [
+    assert find_leaks_into(dataset.table, seen, "model", by_name=False) == [content]
+    assert find_leaks_into(dataset.table, seen, "model", by_name=True) == [
         content,
         Leak("video", splits, 2),
         Leak("identity", splits, 2),

@@ -1,0 +1,121 @@
+"""Checking a config's data sets against each other, and against what its checkpoint has seen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from fairsweep.config.experiment import Config, ModelConfig
+from fairsweep.data import provenance
+from fairsweep.data.checks import unchecked_note
+from fairsweep.data.datasets import Dataset
+from fairsweep.data.digests import FileDigests
+from fairsweep.data.frames import NONE, with_videos
+from fairsweep.data.leaks import Leak, find_leaks_into
+from fairsweep.data.manifest import read_manifest
+from fairsweep.data.sources import absolute_paths
+from fairsweep.data.video_lists import is_json, read_json, read_video_list
+from fairsweep.errors import InputError, suggest
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    """What a starting checkpoint has seen: as `model.trained_on` lists it, and as it records."""
+
+    listed: pd.DataFrame | None = None
+    recorded: pd.DataFrame | None = None
+
+    @property
+    def is_known(self) -> bool:
+        has_gap = self.recorded is not None and (self.recorded["split"] == provenance.UNKNOWN).any()
+        return self.listed is not None or not has_gap
+
+    def dump(self) -> bytes | None:
+        """Return what `write_seen` takes as `before`."""
+        seen = self.recorded
+        if self.listed is not None:
+            known = None if seen is None else seen[seen["split"] != provenance.UNKNOWN]
+            seen = provenance.with_rows(known, self.listed.assign(split="train"))
+        return None if seen is None else seen.to_parquet(compression="zstd")
+
+
+def read_past(model: ModelConfig, digests: FileDigests | None) -> Past:
+    """Return what the model has seen before a launch. Without `digests`, no image is read."""
+    recorded = provenance.read_seen(model.checkpoint) if model.checkpoint else None
+    if model.checkpoint and recorded is None:
+        recorded = provenance.with_rows(None, pd.DataFrame({"split": [provenance.UNKNOWN]}))
+    return Past(read_trained_on(model.trained_on, digests) if model.trained_on else None, recorded)
+
+
+def read_trained_on(files: Sequence[Path], digests: FileDigests | None) -> pd.DataFrame:
+    """Return what a checkpoint has seen, from manifests or FF++ lists of videos.
+
+    Of a manifest that has training rows, only those count. Images need not be present.
+    """
+    return pd.concat([_seen_rows(file, digests) for file in files], ignore_index=True)
+
+
+def training_sets(config: Config, datasets: Mapping[str, Dataset]) -> list[str]:
+    """Return the data sets that could be trained on. A launch needs exactly one."""
+    if config.train_on is not None:
+        if config.train_on not in datasets:
+            cause = f"there is no data set {config.train_on!r}."
+            raise InputError(cause, suggest(config.train_on, datasets), key="train_on")
+        return [config.train_on]
+
+    def having(split: str) -> list[str]:
+        return [name for name, each in datasets.items() if (each.table["split"] == split).any()]
+
+    # A finished checkpoint needs no training rows, only validation rows for its threshold.
+    return having("train") or having("val")
+
+
+def with_outside_leaks(dataset: Dataset, training: Dataset | None, past: Past) -> Dataset:
+    """Check the evaluated rows against all that the model sees elsewhere; say what cannot be."""
+    table, unchecked = dataset.table, []
+    leaks: list[Leak] = []
+    if training and training.name != dataset.name:
+        for split, into in (("train", ("val", "test")), ("val", ("test",))):
+            seen = training.table[training.table["split"] == split]
+            found = find_leaks_into(table, seen, f"{training.name}/{split}", by_name=False)
+            leaks += [leak for leak in found if leak.splits[1] in into]
+    if past.listed is not None:
+        leaks += find_leaks_into(table, past.listed, "model.trained_on", by_name=True)
+    if past.recorded is not None:
+        found, is_in_doubt = provenance.find_leaks_from(past.recorded, table)
+        leaks += found
+        if not past.is_known or "digest" not in table:
+            unchecked.append("checkpoint")
+        elif is_in_doubt and past.listed is None:
+            unchecked.append("checkpoint_names")
+    # Names are compared only between a data set's own splits, or with a list.
+    needs_names = past.listed is not None or table["split"].nunique() > 1
+    told = [*(dataset.unchecked if needs_names and not dataset.synthetic else ()), *unchecked]
+    notes, problems = [*dataset.notes, *unchecked_note(told)], list(dataset.problems)
+    if dataset.allow_leaks:
+        notes += [f"Leak allowed: {leak}." for leak in leaks]
+    elif leaks:
+        cause = f"{'; '.join(map(str, leaks))}, such as {leaks[0].example}."
+        fix = "Remove those rows, or set `allow_leaks: true` here; reports will show it."
+        problems.append(InputError(cause, fix))
+    leaks, unchecked = [*dataset.leaks, *leaks], [*dataset.unchecked, *unchecked]
+    return replace(dataset, leaks=leaks, notes=notes, problems=problems, unchecked=unchecked)
+
+
+def _seen_rows(file: Path, digests: FileDigests | None) -> pd.DataFrame:
+    if is_json(file) and isinstance(read_json(file), list):
+        return pd.DataFrame({"video": sorted(read_video_list(file))}, dtype="str")
+    table = read_manifest(file, need_path=False, need_label=False, columns={"label": NONE})
+    if table.columns.intersection(["path", "video", "identity"]).empty:
+        cause = "there is no `path`, `video` or `identity` column to compare."
+        raise InputError(cause, "Write one with `fairsweep data convert --column`.", file)
+    if "split" in table and (is_training := table["split"] == "train").any():
+        table = table[is_training]
+    if "path" not in table:
+        return table
+    table = table.assign(path=absolute_paths(table["path"], file.parent))
+    if not table.attrs["names_videos"]:
+        table, _ = with_videos(table, table["path"].notna())
+    found = digests.inspect(table["path"].dropna().tolist())[0] if digests else {}
+    return table.assign(digest=table["path"].map(found).astype("str"))
