@@ -242,3 +242,15 @@ def test_the_shared_two_models_are_measured_apart_by_their_column(inputs):
     table["label"] = table["label"] == "fake"
     rows = score(inputs / "two-models.csv", columns={"point": "model"}).query("split == 'test'")
     assert aucs(rows) == auc_of(*(own for _, own in table.groupby("model")))
+
+
+def test_undefined_flags_are_in_no_group(inputs):
+    found = fprs(score(inputs / "undefined-flags.csv"), "0.5")
+    assert found == pytest.approx({"female": 0.1, "male": 0.1})
+
+
+def test_spellings_of_a_gender_are_one_group(inputs):
+    rows = score(inputs / "gender-spellings.csv").query("split == 'test' and attribute == 'gender'")
+    assert set(rows["group"].dropna()) == {"female", "male"}
+    gaps = rows.query("metric == 'f_fpr'").set_index("threshold")["value"]
+    assert gaps["matched"] == pytest.approx(0.208, abs=5e-4)
