@@ -12,7 +12,6 @@ from pathlib import Path
 from benchmarks.inputs import write_images
 from benchmarks.throughput import stage_seconds
 from benchmarks.timing import hardware
-from fairsweep.privacy import stay_offline
 
 # The crops' side; the crops for a method, and for a detector. Half of them are for training.
 SIZES = {"small": (64, 256, 128), "large": (256, 2048, 128)}
@@ -60,7 +59,6 @@ def main():
     parser.add_argument("--sizes", type=lambda text: text.split(","), default=list(SIZES))
     parser.add_argument("--only", type=lambda text: text.split(","), default=[*METHODS, *DETECTORS])
     options = parser.parse_args()
-    stay_offline()
     titles = [f"{size}: {what}" for size in options.sizes for what in ("train", "score", "other")]
     print(f"{hardware()}\n\n| Seconds | {' | '.join(titles)} |\n{'|---' * (len(titles) + 1)}|")
     with tempfile.TemporaryDirectory() as scratch:

@@ -21,7 +21,6 @@ import scipy.stats
 import fairsweep
 from benchmarks.timing import FAIRSWEEP, hardware, timed
 from fairsweep.engine.connect import private_home
-from fairsweep.privacy import stay_offline
 
 LAMBDAS = np.geomspace(0.005, 5, 32).tolist()
 EPSILONS = np.geomspace(5e-4, 5e-2, 8).tolist()
@@ -179,7 +178,6 @@ def main():
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--only", type=lambda text: text.split(","), default=parts)
     options = parser.parse_args()
-    stay_offline()
     from fairsweep.models.weights import fetch_pretrained
 
     fetch_pretrained(options.backbone)  # so that nobody is timed on the download

@@ -6,8 +6,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from fairsweep.errors import InputError as InputError
+from fairsweep.privacy import stay_offline
 
 __version__ = "0.1.0"
+
+# Several libraries read their switch once, as they are imported.
+stay_offline()
 
 if TYPE_CHECKING:
     from fairsweep.api.cleaning import clean as clean

@@ -1,4 +1,4 @@
-"""Switches that keep the libraries from calling out. Set them before importing a library."""
+"""Switches that keep the libraries from calling out. Importing fairsweep sets them."""
 
 import os
 
@@ -8,6 +8,7 @@ OFFLINE_SWITCHES = {
     "DO_NOT_TRACK": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",  # ONNX Runtime does not read DO_NOT_TRACK
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "off",  # Ray posts an opt-out notice to any real URL
 }

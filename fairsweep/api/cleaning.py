@@ -1,19 +1,25 @@
 """The verb `clean`."""
 
-import shutil
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairsweep.errors import InputError
+from fairsweep.files import files_in
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import stage_of
 from fairsweep.store.unneeded import Leftovers, leftovers
 from fairsweep.store.workspace import Workspace
 
 # The other caches hold what a record points to, or what takes long to find out again.
-SPARE_CACHES = ("pixels", "store")
+SPARE_CACHES = {
+    "pixels": r"[0-9a-f]{32}-[0-9]+-[a-z_]+\.(rgb|lock)",
+    "store": r"[a-z]+/[0-9a-f]{32}(-[0-9a-f]+)?-[0-9a-f]{8}\.safetensors",
+}
+HALF_WRITTEN = r"([a-z]+/)?\.[0-9a-f]{32}\.partial"
 
 
 @dataclass(frozen=True)
@@ -54,16 +60,23 @@ def clean(
             own = [record for record in kept if space.store(record.store).location == location]
             found.append((store, leftovers(space, store, own)))
         holdings = [holding for pair in found for holding in _store_holdings(*pair)]
-        holdings += _cache_holdings(space.cache)
+        cached = {part: _cached(part) for part in filter(Path.is_dir, space.cache.glob("*"))}
+        holdings += [
+            _holding(str(space.cache), part.name, [(f.stat().st_size, s) for f, s in files.items()])
+            for part, files in cached.items()
+        ]
         if free:
             for name in set(forget):
-                shutil.rmtree(space.sweep_folder(name))
+                space.forget(name)
             for store, spare in found:
                 store.remove(spare.keys)
                 for file in spare.partial_files:
                     file.unlink(missing_ok=True)
-            for part in SPARE_CACHES:
-                shutil.rmtree(space.cache / part, ignore_errors=True)
+            for files in cached.values():
+                for file in filter(files.get, files):
+                    file.unlink(missing_ok=True)
+                    with suppress(OSError):
+                        file.parent.rmdir()
     return sorted(holdings, key=lambda holding: (holding.place, holding.part))
 
 
@@ -76,15 +89,10 @@ def _store_holdings(store: Store, spare: Leftovers) -> list[Holding]:
     return [_holding(store.location, part, files) for part, files in parts.items()]
 
 
-def _cache_holdings(cache: Path) -> list[Holding]:
-    return [
-        _holding(
-            str(cache),
-            part.name,
-            [(f.stat().st_size, part.name in SPARE_CACHES) for f in part.rglob("*") if f.is_file()],
-        )
-        for part in filter(Path.is_dir, cache.glob("*"))
-    ]
+def _cached(part: Path) -> dict[Path, bool]:
+    """Say of each file whether it is spare. One that fairsweep would not name so is the user's."""
+    own = f"{SPARE_CACHES[part.name]}|{HALF_WRITTEN}" if part.name in SPARE_CACHES else ""
+    return {f: bool(re.fullmatch(own, f.relative_to(part).as_posix())) for f in files_in(part)}
 
 
 def _holding(place: str, part: str, files: Sequence[tuple[int, bool]]) -> Holding:

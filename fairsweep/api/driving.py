@@ -1,5 +1,6 @@
 """One pass of a launch: feeding the schedule, and passing finished runs on to MLflow."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -9,14 +10,15 @@ from fairsweep.config.points import Point, Sweep
 from fairsweep.engine.locate import Cluster
 from fairsweep.errors import InputError
 from fairsweep.results.sweep import SweepResults
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.forecast import Forecast
 from fairsweep.stages.node import GATE, Node
 from fairsweep.stages.plan import Plan
 from fairsweep.stages.schedule import Schedule, Task, Watcher
 from fairsweep.store.claims import claim
-from fairsweep.store.entries import DAMAGED
+from fairsweep.store.editions import earlier_record, keep_edition, work_of
 from fairsweep.store.keys import Key
-from fairsweep.store.record import RunRecord
+from fairsweep.store.record import Cause, RunRecord
 from fairsweep.tracking.mirror import Mirror
 
 
@@ -33,7 +35,6 @@ def batches(sweep: Sweep, planned: Plan, *, dry: bool = False) -> Iterator[list[
         return
     from fairsweep.search.generations import generations
 
-    planned.check(sweep.probes())
     yield from generations(sweep, planned, dry=dry)
 
 
@@ -52,7 +53,8 @@ class Pass(Watcher):
         self._told: set[str] = set()
         self._layers: Sequence[Layer] = (sweep.config, sweep.command_line)
         self._mirror: Mirror | None = None
-        self._reasons: set[str] = set()
+        self._causes: set[Cause] = set()
+        self._earlier = earlier_record(planned.workspace, planned.record.name)
 
     @property
     def results(self) -> SweepResults:
@@ -70,7 +72,7 @@ class Pass(Watcher):
         try:
             schedule.is_done()
             engine.compute(schedule, plan.store, cluster, plan.record, self._observer.say)
-            plan.workspace.save(plan.record)
+            self._save()
             self._claim(only=True)
         except BaseException as error:
             if self._mirror:
@@ -86,7 +88,7 @@ class Pass(Watcher):
         """Say whether reading has shown a stored result to be damaged, and so removed it."""
         runs = self._plan.record.runs
         headers = self._plan.store.headers(run.measure for run in runs if not run.failure)
-        return None in headers.values() or any(DAMAGED in reason for reason in self._reasons)
+        return None in headers.values() or "damage" in self._causes
 
     def added(self, nodes: Sequence[Node]) -> None:
         self._observer.added(nodes)
@@ -110,17 +112,20 @@ class Pass(Watcher):
         for watcher in self._watchers:
             watcher.interrupted(task)
 
-    def settled(self, nodes: Sequence[Node], failure: str | None) -> None:
+    def settled(self, nodes: Sequence[Node], failure: Failure | None) -> None:
         runs = [run for node in nodes for run in self._waiting.pop(node.key, ())]
-        for run in runs:
-            run.failure = failure
-        self._reasons.update(filter(None, [failure]))
+        if failure:
+            self._causes.add(failure.cause)
+            for run in runs:
+                run.cause, run.failure = failure
         self.mirror.log(runs)
         self._observer.settled(nodes, failure)
 
     def _more(self) -> list[Node] | None:
-        # A search must not draw its next points from failures that the next pass will not have.
-        if any(DAMAGED in reason or "OSError: " in reason for reason in self._reasons):
+        # A search's later points would fail in the same way, through no fault of their own.
+        if self._causes & {"damage", "machine"}:
+            if self._sweep.spec.search and "machine" in self._causes:
+                self._observer.say("The search has paused. Mend the fault below, and launch again.")
             return None
         points = next(self._batches, None)
         if points is None:
@@ -131,13 +136,16 @@ class Pass(Watcher):
         runs = self._plan.add(points, self._sweep.spec.seeds)
         missing = self._plan.missing(runs)
         self._plan.upload()
-        for note in self.results.notes():
+        for note in self.results.notes(brief=True):
             if note not in self._told:
                 self._told.add(note)
                 self._observer.say(note)
         if missing:
             self._claim(only=False)
-            self._plan.workspace.save(self._plan.record)
+            # A search that is only retracing its steps will come to the earlier record's end.
+            earlier = work_of(self._earlier) if self._earlier else set()
+            if not (self._sweep.spec.search and work_of(self._plan.record) < earlier):
+                self._save()
             self.mirror.warm_up()
         lacking = {node.key for node in missing if node.stage != GATE}
         for run in runs:
@@ -147,6 +155,18 @@ class Pass(Watcher):
             ):
                 self._waiting[last].append(run)
         return missing
+
+    def _save(self) -> None:
+        space, record = self._plan.workspace, self._plan.record
+        if self._earlier and (edition := keep_edition(space, self._earlier, record)):
+            self._observer.say(
+                f"This launch lacks finished work of the last {record.name}, so that is kept as "
+                f"{edition}. `fairsweep clean --forget {shlex.quote(edition)}` drops it."
+            )
+            self.mirror.set_apart(edition)
+        self._earlier = None
+        space.note_launch(record.name, smoke=record.launch["smoke"])
+        space.save(record)
 
     def _claim(self, *, only: bool) -> None:
         plan = self._plan

@@ -6,21 +6,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from fairsweep.data.provenance import SEEN
 from fairsweep.errors import InputError, suggest
 from fairsweep.export.bundle import bundle
-from fairsweep.export.description import CARD, PLUGIN, Description, describe
+from fairsweep.export.description import CARD, PLUGIN, Description, check_exportable, describe
 from fairsweep.export.destination import DESCRIPTION, ONNX, ONNX_WEIGHTS, WEIGHTS, Destination
 from fairsweep.export.folder import (
     INDEX_CSV,
     INDEX_JSON,
     folder_name,
-    refuse_other_sweeps_model,
     write_index,
     write_model,
 )
 from fairsweep.results import pick as picking
 from fairsweep.results.front import Standing, fronts, standings
 from fairsweep.results.sweep import SweepResults
+from fairsweep.stages.rescoring import FLOAT32, in_float32, scored_in
 from fairsweep.store.record import RunRecord
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.models import ModelLog
@@ -39,24 +40,31 @@ def export(
     register: str | None = None,
     workspace: str | Path | None = None,
     on_written: Callable[[Path], None] = lambda folder: None,
+    say: Callable[[str], None] = lambda text: None,
 ) -> list[dict[str, Any]]:
     """Write a folder for each run on the front, and return their entries in the index.
 
     `pick` (see `front`) or `points` (`POINT` or `POINT:SEED`) choose other runs. `formats` adds
     `onnx` or `mlflow` to the safetensors weights. An MLflow model is logged to its run, under the
     entry's `mlflow_uri`, and becomes a version of the registered model `register` if given.
+    `say` is told what the user of a model must know.
     """
     wanted = _formats(formats, register)
     results = SweepResults.open(Workspace(workspace), name)
     all_fronts = fronts(standings(results), results.record.objectives)
     runs = _chosen(results, all_fronts, pick, _listed(points))
-    descriptions = [describe(results, run) for run in runs]
+    for run in runs:
+        check_exportable(results, run)
     writer = _Writer(results, Destination(Path(out).expanduser()), runs, wanted, register)
+    runs = [_as_deployed(results, run, say) for run in runs]
+    descriptions = [describe(results, run) for run in runs]
     for run, about in zip(runs, descriptions, strict=True):
-        refuse_other_sweeps_model(writer.destination, run, about)
+        writer.destination.refuse_other_model(folder_name(run), about.threshold)
     uris = {}
     for run, about in zip(runs, descriptions, strict=True):
         uris[folder_name(run)] = writer.write(run, about)
+        for warning in about.warnings:
+            say(warning)
         on_written(writer.destination.folder / folder_name(run))
     on_front = {point.point for front in all_fronts for point in front}
     index = {e["folder"]: e for e in write_index(writer.destination, results.record.name, on_front)}
@@ -80,7 +88,7 @@ class _Writer:
             from fairsweep.export.onnx_file import OnnxWriter  # only this needs torch
 
             self._onnx = OnnxWriter()
-        names = [WEIGHTS, DESCRIPTION, CARD, PLUGIN]
+        names = [WEIGHTS, DESCRIPTION, CARD, PLUGIN, SEEN]
         names += [ONNX, ONNX_WEIGHTS] if self._onnx else []
         names += [f"{MLFLOW}/MLmodel"] if MLFLOW in formats else []
         files = [f"{folder_name(run)}/{name}" for run in runs for name in names]
@@ -101,6 +109,32 @@ class _Writer:
                 with tempfile.TemporaryDirectory(dir=staged) as scratch:
                     self._log.save(staged / MLFLOW, *bundle(staged, Path(scratch)))
         return self._log.log(run, folder / MLFLOW, _content(folder)) if self._log else None
+
+
+def _as_deployed(results: SweepResults, run: RunRecord, say: Callable[[str], None]) -> RunRecord:
+    """Return the run with the threshold and the rows that it has in float32."""
+    precision = scored_in(results, run)
+    if precision == FLOAT32:
+        return run
+    from fairsweep.engine.here import tasks_here
+    from fairsweep.stages.execute import execute
+    from fairsweep.stages.plan import lacking
+    from fairsweep.stages.schedule import Schedule
+
+    deployed, nodes = in_float32(results, run)
+    schedule = Schedule.of(lacking(nodes, results.store))
+    if not schedule.is_done():
+        say(f"Scoring run {run.name} again in float32, in which its export runs.")
+    for task, context in tasks_here(schedule, results.store):
+        execute(task, context)
+    if not schedule.failures:
+        return deployed
+    # An older workspace's run was probably scored in float32, and must not be lost with its images.
+    if precision is None:
+        return run
+    cause = f"run {run.name} was scored in {precision}, and cannot be scored again in float32"
+    fix = "Export where its images are, or launch the sweep again if they have moved."
+    raise InputError(f"{cause} ({schedule.failures[deployed.measure].reason}).", fix)
 
 
 def _formats(formats: str | Sequence[str], register: str | None) -> set[str]:

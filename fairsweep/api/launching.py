@@ -20,7 +20,7 @@ from fairsweep.stages.plan import Plan
 from fairsweep.stages.schedule import Schedule
 from fairsweep.store.drivers import announced
 from fairsweep.store.record import RunRecord, SweepRecord
-from fairsweep.store.workspace import Workspace
+from fairsweep.store.workspace import SMOKE, Workspace
 
 Overrides = Sequence[str] | Mapping[str, Any]
 StrPath = str | Path
@@ -58,7 +58,7 @@ def plan(
     missing = planned.missing()
     summary = planned.summary(missing)
     summary["estimate"] = estimate(missing, planned.workspace.cache)
-    summary["notes"] = SweepResults(planned.workspace, planned.record).notes()
+    summary["notes"] = SweepResults(planned.workspace, planned.record).notes(brief=True)
     if why:
         from fairsweep.stages.why import explain
 
@@ -134,11 +134,11 @@ def debug(name: str, run: str, *, workspace: StrPath | None = None) -> dict[str,
         schedule = Schedule.of(planned.missing())
         for task, context in tasks_here(schedule, planned.store):
             run_nodes(task.nodes, context)
-            for reason in context.failures.values():
-                raise ArithmeticError(reason)
+            for failure in context.failures.values():
+                raise ArithmeticError(failure.reason)
         # If the data or a plugin has changed since, the run that failed is not this one.
         if fresh.measure == chosen.measure and chosen.failure:
-            chosen.failure = None
+            chosen.failure = chosen.cause = None
             space.save(record)
     return dict(schedule.computed)
 
@@ -157,7 +157,7 @@ def prepare(
     loaded = load_sweep(Path(sweep), config=config, overrides=overrides, seeds=seeds)
     name = name or loaded.default_name
     if smoke:
-        name += "-smoke"
+        name += SMOKE
         loaded = dataclasses.replace(loaded, spec=loaded.spec.shortened())
     workspace.sweep_folder(name)
     given = {"sweep": str(sweep), "config": str(loaded.config.origin), "smoke": smoke}

@@ -29,6 +29,7 @@ def read_outside(
         if "point" in runs[0].name:
             raise InputError("it holds the scores of several points.", "Give each its own file.")
         results, suite = _host(runs[0], sweeps, remarks)
+        is_training_known = runs[0].train_on is not None
         for run in runs:
             run.train_on = suite.train_on
         blocks = {}
@@ -48,7 +49,7 @@ def read_outside(
         error.file = error.file or file
         raise
     notes += [f"{label}: {remark}" for remark in dict.fromkeys(remarks)]
-    return Outside(label, suite, blocks)
+    return Outside(label, suite, blocks, is_training_known=is_training_known)
 
 
 def _host(
@@ -58,7 +59,7 @@ def _host(
     hosts = [(results, suite) for results in sweeps for suite in results.record.suites.values()]
     if run.train_on is None:
         remarks.append(
-            f"With no `train_on` column, it counts as trained on {hosts[0][1].train_on}."
+            f"With no `train_on` column, its threshold is set on {hosts[0][1].train_on}."
         )
         return hosts[0]
     for results, suite in hosts:

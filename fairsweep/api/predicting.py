@@ -1,7 +1,8 @@
 """The verbs `load_model` and `predict`, which need only an exported folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from fairsweep.data.tables import write_csv
 from fairsweep.errors import InputError
 from fairsweep.export.inputs import IMAGE_SUFFIXES, list_inputs
 from fairsweep.export.scoring import ExportedModel
+from fairsweep.files import OutputFile
 
 StrPath = str | Path
 
@@ -34,11 +36,15 @@ def predict(
     strip_prefix: str = "",
     groups: str | None = None,
     split: str | None = None,
+    labels: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
+    overwrite: bool = False,
 ) -> pd.DataFrame:
     """Return `path`, `score`, `flagged` and any manifest's columns, and write them to `out`.
 
     Inputs are images, folders and manifests. An unreadable image gets no row:
     `attrs["unreadable"]` lists each as (path, reason). `attrs["notes"]` holds remarks.
+    A file at `out` that fairsweep did not write is replaced only with `overwrite`.
     """
     paths = list(map(Path, [inputs] if isinstance(inputs, str | Path) else inputs))
     table, files, notes = list_inputs(
@@ -47,9 +53,10 @@ def predict(
         strip_prefix=strip_prefix,
         groups=groups,
         split=split,
+        labels=labels,
+        columns=columns,
     )
-    if out is not None:
-        _check_out(Path(out), paths)
+    output = None if out is None else _output(Path(out), paths, overwrite)
     model = model if isinstance(model, ExportedModel) else load_model(model)
     scores, reasons = model.score_readable(files)
     unscored = np.flatnonzero(~np.isfinite(scores)).tolist()
@@ -66,14 +73,16 @@ def predict(
     # `score` would take logits that happen to lie in 0..1 for probabilities.
     scored = pd.DataFrame(answers).join(others).assign(score_kind="logit")
     scored = scored.drop(index=unscored).reset_index(drop=True)
-    if out is not None:
-        write_csv(scored, Path(out))
+    if output:
+        with output.writing() as file:
+            write_csv(scored, file)
     scored.attrs = {"unreadable": unreadable, "notes": [*model.warnings, *notes]}
     return scored
 
 
-def _check_out(out: Path, inputs: Sequence[Path]) -> None:
+def _output(out: Path, inputs: Sequence[Path], overwrite: bool) -> OutputFile:
     if out.is_dir() or out.suffix.lower() in IMAGE_SUFFIXES:
         raise InputError("this cannot be the table of scores.", "Pass --out FILE.csv.", out)
     if out.exists() and any(map(out.samefile, inputs)):
         raise InputError("the scores would overwrite an input.", "Choose another --out.", out)
+    return OutputFile(out, overwrite=overwrite)

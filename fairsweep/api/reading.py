@@ -26,7 +26,7 @@ def results(
     """
     sweep = SweepResults.open(Workspace(workspace), name)
     rows = result_rows(sweep, where, intervals=intervals)
-    rows.attrs["notes"] = sweep.notes()
+    rows.attrs["notes"] = [*sweep.notes(), *sweep.losses]
     return rows
 
 
@@ -54,7 +54,10 @@ def point_scores(reference: str, workspace: str | Path | None = None) -> pd.Data
         sweep = SweepResults.open(space, name)
     else:
         sweep, point = SweepResults.open(space), reference
-    return _score_table(sweep, sweep.find_runs(point), {})
+    table = _score_table(sweep, sweep.find_runs(point), {})
+    if point == reference and space.names()[1:]:
+        table.attrs["notes"].insert(0, f"Using the latest sweep, {sweep.record.name}.")
+    return table
 
 
 def _score_table(sweep: SweepResults, runs: Sequence[RunRecord], where: Where) -> pd.DataFrame:

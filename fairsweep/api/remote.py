@@ -19,9 +19,8 @@ from fairsweep.config.layers import MIRROR, Layer, names_data, names_files
 from fairsweep.config.points import Sweep
 from fairsweep.data.tables import replacing
 from fairsweep.engine.head import Head
-from fairsweep.store.workspace import Workspace
-
-NOTE = "head.json"
+from fairsweep.store.editions import MARK
+from fairsweep.store.workspace import HEAD_NOTE, RECORD, Workspace
 
 
 @dataclass(frozen=True)
@@ -37,21 +36,24 @@ class Remote:
     @classmethod
     def of(cls, workspace: Workspace, name: str | None = None) -> "Remote | None":
         """Return where a sweep, by default the latest, was last launched; None if it was here."""
-        files = [
-            file
-            for file in (workspace.folder / "sweeps").glob("*/*.json")
-            if file.name in (NOTE, "record.json") and name in (None, file.parent.name)
-        ]
-        return cls._noted_last(files)
+        launches = [(each, kind) for kind in (RECORD, HEAD_NOTE) for each in workspace.names(kind)]
+        if name is not None:
+            # An earlier edition lies where its sweep does.
+            named = [launch for launch in launches if launch[0] == name]
+            launches = named or [each for each in launches if each[0] == name.rpartition(MARK)[0]]
+        last, kind = max(launches, key=lambda each: workspace.recency(*each), default=("", RECORD))
+        return cls._noted(workspace, last) if kind == HEAD_NOTE else None
 
     @classmethod
     def latest(cls, workspace: Workspace) -> "Remote | None":
         """Return the head that the workspace last launched on."""
-        return cls._noted_last(list((workspace.folder / "sweeps").glob(f"*/{NOTE}")))
+        names = workspace.names(HEAD_NOTE)
+        return cls._noted(workspace, names[-1]) if names else None
 
-    def note(self, workspace: Workspace, name: str) -> None:
-        with replacing(workspace.sweep_folder(name) / NOTE) as partial:
+    def note(self, workspace: Workspace, name: str, *, smoke: bool) -> None:
+        with replacing(workspace.sweep_folder(name) / HEAD_NOTE) as partial:
             partial.write_text(json.dumps(dataclasses.asdict(self)))
+        workspace.note_launch(name, HEAD_NOTE, smoke=smoke)
 
     def path(self, path: Path) -> str:
         return f"{self.mirror}{path}" if path.is_absolute() else str(path)
@@ -108,11 +110,8 @@ class Remote:
             self.head.ask(shlex.join(["rm", "-rf", folder]))
 
     @classmethod
-    def _noted_last(cls, files: Sequence[Path]) -> "Remote | None":
-        last = max(files, key=lambda file: file.stat().st_mtime_ns, default=None)
-        if last is None or last.name != NOTE:
-            return None
-        noted = json.loads(last.read_bytes())
+    def _noted(cls, workspace: Workspace, name: str) -> "Remote":
+        noted = json.loads((workspace.sweep_folder(name) / HEAD_NOTE).read_bytes())
         return cls(Head(**noted["head"]), noted["mirror"])
 
 

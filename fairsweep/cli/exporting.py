@@ -1,12 +1,22 @@
 """The commands `export` and `predict`."""
 
 import shlex
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fairsweep.cli.data import Groups, Root, StripPrefix
+from fairsweep.cli.data import (
+    Columns,
+    Groups,
+    Labels,
+    Overwrite,
+    Root,
+    StripPrefix,
+    parse_columns,
+    parse_labels,
+)
 from fairsweep.cli.fronts import PickOption
 from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
 from fairsweep.cli.output import note, print_json
@@ -43,6 +53,7 @@ def export(
         register=register,
         workspace=workspace,
         on_written=lambda folder: note(f"Wrote {folder}"),
+        say=cache(note),
     )
     if as_json:
         print_json(entries)
@@ -51,7 +62,8 @@ def export(
         if "mlflow_uri" in entry:
             print(f"{entry['folder']} is {entry['mlflow_uri']}")
     first = shlex.quote(str(out / entries[0]["folder"]))
-    print(f"Exported {len(entries):,}; {out / 'index.csv'} lists them with their objectives.")
+    exported = f"Exported {len(entries):,} from {entries[0]['sweep']}"
+    print(f"{exported}; {out / 'index.csv'} lists them with their objectives.")
     print(f"\nNext:\n  fairsweep predict {first} IMAGES --out scores.csv")
 
 
@@ -65,6 +77,9 @@ def predict(
     root: Root = None,
     strip_prefix: StripPrefix = None,
     groups: Groups = None,
+    labels: Labels = None,
+    columns: Columns = None,
+    overwrite: Overwrite = False,
     precision: Annotated[
         str, typer.Option(help="float32, bfloat16, or auto for bfloat16 where it is faster.")
     ] = "float32",
@@ -83,6 +98,9 @@ def predict(
         strip_prefix=strip_prefix or "",
         groups=groups,
         split=split,
+        labels=parse_labels(labels),
+        columns=parse_columns(columns),
+        overwrite=overwrite,
     )
     unreadable = scored.attrs["unreadable"]
     for text in (*scored.attrs["notes"], *(f"Unreadable: {p}: {why}" for p, why in unreadable)):

@@ -54,8 +54,12 @@ def _read(command: Command, values: Values) -> int | None:
     from fairsweep.api.remote import Remote
 
     name = values.get("name") or next(iter(values.get("names") or ()), None)
-    remote = Remote.of(_workspace(values), name)
-    return _on_head(remote, command, values) if remote else None
+    space = _workspace(values)
+    if remote := Remote.of(space, name):
+        return _on_head(remote, command, values)
+    if name is None and command.__name__ not in ("status", "stop") and space.names()[1:]:
+        note(f"Using the latest sweep, {space.names()[-1]}.")
+    return None
 
 
 def _clean(command: Command, values: Values) -> int | None:
@@ -101,7 +105,7 @@ def _launch(command: Command, values: Values) -> int | None:
         note(f"Using the cluster whose head is {cluster.address} (from {cluster.origin}).")
         remote = Remote.on(cluster.head)
         remote.send_sweep(sweep, _workspace(values))
-        remote.note(_workspace(values), name)
+        remote.note(_workspace(values), name, smoke=values["smoke"])
         there = values | {"address": "auto", "as_job": True}
         return _on_head(remote, command, there, {MACHINES: str(cluster.machines)})
     except KeyboardInterrupt:
@@ -145,6 +149,7 @@ def _on_head(
     remote: "Remote", command: Command, values: Values, variables: dict[str, str] | None = None
 ) -> int:
     from fairsweep.export.destination import Destination
+    from fairsweep.files import OutputFile
 
     space, there, renamed = _workspace(values), dict(values), {}
     if "port" in values:  # others may be serving their own page from the head
@@ -156,6 +161,9 @@ def _on_head(
                 target = value
                 if command.__name__ == "export":  # which overwrites only its own files
                     target = stack.enter_context(Destination(value).staging())
+                elif command.__name__ == "results":
+                    output = OutputFile(value, overwrite=values["overwrite"])
+                    target = stack.enter_context(output.writing())
                 there[name] = stack.enter_context(remote.outbox(target))
                 renamed[there[name]] = str(value)
             elif isinstance(value, Path):

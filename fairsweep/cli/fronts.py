@@ -33,7 +33,7 @@ def front(
     from fairsweep.store.workspace import Workspace
 
     results = SweepResults.open(Workspace(workspace), name)
-    for text in results.notes():
+    for text in results.notes(brief=True):
         note(text)
     if as_json:
         print_json(described_fronts(results, pick))

@@ -12,6 +12,7 @@ from rich.table import Table
 
 from fairsweep.api.driving import Observer
 from fairsweep.cli.output import console
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.forecast import Forecast
 from fairsweep.stages.node import Node
 from fairsweep.stages.schedule import Task
@@ -70,7 +71,7 @@ class LiveProgress(Observer):
         self._forecast.interrupted(task)
         self.say(f"A worker died before it finished {task.stage}.")
 
-    def settled(self, nodes: Sequence[Node], failure: str | None) -> None:
+    def settled(self, nodes: Sequence[Node], failure: Failure | None) -> None:
         self._settled.update(node.stage for node in nodes)
         self._forecast.settled(nodes, failure)
         self._log()

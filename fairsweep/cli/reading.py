@@ -36,30 +36,41 @@ def results(
     scores: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write one point's image scores here.")
     ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a FILE that fairsweep did not write.")
+    ] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Show a sweep's result rows."""
     from fairsweep.api import reading
     from fairsweep.data.tables import write_csv
+    from fairsweep.files import OutputFile
     from fairsweep.results.rows import result_rows
     from fairsweep.results.sweep import SweepResults
     from fairsweep.store.workspace import Workspace
 
     sweep, wanted = SweepResults.open(Workspace(workspace), name), _parse_where(where or [])
+    if scores and csv and scores.resolve() == csv.resolve():
+        raise InputError("--csv and --scores name the same file.", "Give each its own.", csv)
+    scores_file, rows_file = (f and OutputFile(f, overwrite=overwrite) for f in (scores, csv))
     for text in (*sweep.notes(), *_unfinished(sweep)):
         note(text)
-    if scores:
-        write_csv(reading.scores(name, where=wanted, workspace=workspace), scores)
+    if scores_file:
+        with scores_file.writing() as file:
+            write_csv(reading.scores(sweep.record.name, where=wanted, workspace=workspace), file)
         note(f"Wrote {scores}.")
-    if csv:
+    if rows_file:
         rows = result_rows(sweep, wanted, intervals=intervals)
         texts = {point.id: json.dumps(point.params) for point in sweep.points.values()}
-        write_csv(rows.assign(params=rows["point"].map(texts)), csv)
+        with rows_file.writing() as file:
+            write_csv(rows.assign(params=rows["point"].map(texts)), file)
         note(f"Wrote {len(rows):,} rows to {csv}.")
     if as_json:
         _print_json_rows(sweep, wanted, intervals)
     elif not (csv or scores):
         _print_tables(sweep, wanted, intervals)
+    for text in sweep.losses:
+        note(text)
 
 
 def _parse_where(texts: list[str]) -> dict[str, list[str]]:
@@ -90,7 +101,7 @@ def _unfinished(sweep: "SweepResults") -> list[str]:
 
 def _print_json_rows(sweep: "SweepResults", where: dict[str, Any], intervals: bool) -> None:
     """Print run by run: a large sweep has tens of millions of rows."""
-    from fairsweep.results.rows import BOUNDS, chosen_runs, measured_runs, row_intervals
+    from fairsweep.results.rows import BOUNDS, chosen_runs, measured_runs, row_intervals, status_of
 
     def numbers(values: Any) -> list[str]:
         return [repr(value) if math.isfinite(value) else "null" for value in values.tolist()]
@@ -108,9 +119,11 @@ def _print_json_rows(sweep: "SweepResults", where: dict[str, Any], intervals: bo
         if intervals:
             bounds = map(numbers, row_intervals(sweep, run, measurement, selection))
             ends = ['"low":{},"high":{},"floor":{}'.format(*row) for row in bounds]
+        status = status_of(run, measurement)
         rows = zip(described[selection], numbers(selection.values(measurement)), ends, strict=True)
         if text := ",\n".join(
-            f'{start},{names},"value":{value},{end}}}' for names, value, end in rows
+            f'{start},{names},"value":{value},{end},"status":"{status}"}}'
+            for names, value, end in rows
         ):
             sys.stdout.write(separator + text)
             separator = ",\n"
@@ -126,8 +139,8 @@ def _print_tables(sweep: "SweepResults", where: dict[str, Any], intervals: bool)
     points = list(dict.fromkeys(run.point for run in runs))
     if len(points) > MOST_POINTS_SHOWN:
         note(f"These are the first {MOST_POINTS_SHOWN} of {len(points):,} points.")
-        shown = set(points[:MOST_POINTS_SHOWN])
-        runs = [run for run in runs if run.point in shown]
+        points = points[:MOST_POINTS_SHOWN]
+        runs = [run for point in points for run in runs if run.point == point]
     narrowed = dict(where) if where.keys() & {"perturbation", "level"} else {"level": 0, **where}
     if len(points) > 1 and not where.keys() & {"metric", "group"}:
         narrowed |= {"metric": HEADLINE, "group": None}
@@ -135,4 +148,8 @@ def _print_tables(sweep: "SweepResults", where: dict[str, Any], intervals: bool)
         narrowed.setdefault("threshold", ["matched", None])
     places = {k: v for k, v in narrowed.items() if k not in ("metric", "attribute", "group")}
     pooled = result_rows(sweep, places | {"metric": "fpr", "attribute": None}, runs=runs)
-    print_rows(result_rows(sweep, narrowed, runs=runs, intervals=intervals), unfiltered=pooled)
+    rows = result_rows(sweep, narrowed, runs=runs, intervals=intervals)
+    # Shown like a swept key: as a column, if it varies.
+    flawed = dict(rows.loc[rows["status"] != "done", ["point", "status"]].to_numpy().tolist())
+    shown = {p: sweep.points[p].params | {"status": flawed.get(p, "")} for p in points}
+    print_rows(rows.assign(params=rows["point"].map(shown)), unfiltered=pooled)

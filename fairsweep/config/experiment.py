@@ -99,6 +99,7 @@ class ModelConfig(OpenSettings):
     neck: int | None = Field(default=None, ge=2, le=16384)
     detector: str | None = None
     checkpoint: Path | None = None
+    ema: bool = Field(default=True, exclude_if=bool)  # left out, so that points keep their ids
     trained_on: Files = ()
     normalize: Normalize | None = None
     freeze: Literal["all", "all_but_norms"] | None = None

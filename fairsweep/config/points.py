@@ -66,14 +66,7 @@ class Sweep:
 
     def points(self) -> list[Point]:
         """Return every point of the grid, crossed with the variants."""
-        return self._distinct(self._grid())
-
-    def probes(self) -> list[Point]:
-        """Return points that try each choice, and each end of each range, of a search."""
-        assert self.spec.search is not None
-        axes = self.choices | {key: span.extremes for key, span in self.spec.search.space.items()}
-        last = {key: values[-1] for key, values in axes.items()}
-        return self._distinct([last, *(last | {key: v} for key in axes for v in axes[key])])
+        return self.distinct(self._grid())
 
     def point(self, chosen: Mapping[str, Any]) -> Point:
         """Return the point with these values for the grid's and search's keys and `variant`."""
@@ -115,7 +108,8 @@ class Sweep:
             raise InputError(cause, "Shorten the lists, or use `search:`.", self.file, "grid")
         return [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
 
-    def _distinct(self, choices: Sequence[Mapping[str, Any]]) -> list[Point]:
+    def distinct(self, choices: Sequence[Mapping[str, Any]]) -> list[Point]:
+        """Return the points with these values, each once."""
         points: dict[str, Point] = {}
         for point in map(self.point, choices):
             # Among tens of thousands of points, two short ids can collide.

@@ -13,6 +13,7 @@ MOST_RUNS = 100_000
 MOST_TRIALS = 10_000
 
 Threshold = Annotated[Literal["0.5", "matched", "rematched"], BeforeValidator(str)]
+Percent = Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9]+)? ?%$")]
 
 
 class Objective(Settings):
@@ -41,8 +42,8 @@ class Objective(Settings):
 class Constraint(Objective):
     """Bounds on a validation result row, which a point must meet to be on the front."""
 
-    min: float | None = None
-    max: float | None = None
+    min: float | Percent | None = None
+    max: float | Percent | None = None
 
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:

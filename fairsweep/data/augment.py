@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairsweep.data.images import Pixels
-from fairsweep.privacy import stay_offline
 
 
 class Augmenter:
@@ -23,7 +22,6 @@ class Augmenter:
 
 
 def _compose(names: Sequence[str]) -> Any:
-    stay_offline()  # importing it would otherwise ask the network for a newer version
     import albumentations as A
 
     colour = [A.RandomBrightnessContrast(0.1, 0.1), A.FancyPCA(), A.HueSaturationValue()]

@@ -17,6 +17,7 @@ from ray import tune
 from fairsweep.engine.connect import USER_HOME
 from fairsweep.stages.context import Context
 from fairsweep.stages.execute import execute
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.schedule import Task
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import Key
@@ -77,7 +78,7 @@ class StageTrial(tune.Trainable):
                 return {"share": self._share}
         return {"done": True, "node": node, "failures": Parcel(future.result())}
 
-    def compute(self, task: Task, context: Context) -> dict[Key, str]:
+    def compute(self, task: Task, context: Context) -> dict[Key, Failure]:
         return execute(task, context)
 
     def warm_up(self) -> None:
@@ -88,7 +89,7 @@ class StageTrial(tune.Trainable):
             gc.freeze()
             gc.enable()
 
-    def _work(self, node: str) -> dict[Key, str]:
+    def _work(self, node: str) -> dict[Key, Failure]:
         config, task = self.config, self.config["task"].open()
         if task is None or task.stage != "measure":
             self.warm_up()
@@ -101,7 +102,7 @@ class StageTrial(tune.Trainable):
             report=lambda share: setattr(self, "_share", share),
         )
         failures = self.compute(task, context)
-        return {key: without_secrets(reason) for key, reason in failures.items()}
+        return {key: f._replace(reason=without_secrets(f.reason)) for key, f in failures.items()}
 
 
 def node_cache() -> Path:

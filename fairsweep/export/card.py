@@ -30,9 +30,9 @@ def model_card(about: Description, suite: Suite, measurement: Measurement) -> st
         *_origin(about),
         *_usage(about),
         "## Results",
-        "Percent, at the model's threshold; – is undefined. These are one run's values, with no "
-        "intervals: `fairsweep results --intervals` gives them. Validation chose the model and "
-        "the threshold, so expect the test values.",
+        "Percent, at the model's threshold and in float32; – is undefined. These are one run's "
+        "values, with no intervals: `fairsweep results --intervals` gives them. Validation chose "
+        "the model and the threshold, so expect the test values.",
         results.overview(),
         *(part for number in shown for part in results.details(number)),
         "## Limits",
@@ -48,7 +48,7 @@ def _origin(about: Description) -> Iterator[str]:
     facts = {
         "Sweep": about.sweep,
         "Detector": f"{about.spec.architecture} on {about.spec.backbone}",
-        "Trained on": about.train_on,
+        "Origin": about.provenance,
         **about.params,
         **{f"Digest of {name}": dataset["digest"] for name, dataset in about.data.items()},
     }
@@ -72,7 +72,8 @@ def _usage(about: Description) -> Iterator[str]:
     )
     yield (
         "If the folder has a `model.onnx`, it takes `images`, resized RGB as uint8 in the shape "
-        "(batch, side, side, 3), normalises them itself, and gives `score` and `flagged`."
+        "(batch, side, side, 3), normalises them itself, and gives `score` and `flagged`. "
+        "ONNX Runtime sends telemetry unless `ORT_DISABLE_TELEMETRY=1` is set."
     )
 
 

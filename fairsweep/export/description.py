@@ -16,12 +16,18 @@ from fairsweep.errors import InputError
 from fairsweep.export.destination import DESCRIPTION
 from fairsweep.models.spec import ModelSpec
 from fairsweep.results.front import standing, summary
-from fairsweep.results.sweep import SYNTHETIC_NOTE, SweepResults
-from fairsweep.store.entries import FORMAT, check_format
+from fairsweep.results.measurement import Measurement
+from fairsweep.results.sweep import SMOKE_NOTE, SYNTHETIC_NOTE, SweepResults
+from fairsweep.stages.rescoring import FLOAT32, scored_in
+from fairsweep.store.entries import FORMAT, Header, check_format
 from fairsweep.store.record import RunRecord
 
 CARD, PLUGIN = "README.md", "plugin.zip"
 LIBRARIES = ("torch", "timm", "numpy", "pillow", "opencv-python-headless", "safetensors")
+UNKNOWN_PRECISION = (
+    "Its threshold and results may have been measured in bfloat16, which changes up to 3 % of the "
+    "flags. They could not be measured again, since the images are gone."
+)
 _SECRET = re.compile(r"token|secret|passw|credential|(?:^|_|api|access)key$", re.IGNORECASE)
 
 
@@ -48,6 +54,7 @@ class Description(Deployable):
     seed: int
     params: dict[str, Any]
     train_on: str
+    provenance: str
     objectives: list[str]
     val: list[float | None]
     test: list[float | None]
@@ -56,9 +63,9 @@ class Description(Deployable):
     versions: dict[str, str]
 
 
-def describe(results: SweepResults, run: RunRecord) -> Description:
-    """Describe a finished run; refuse one that has no model to deploy."""
-    record, suite, measurement = results.record, results.suite(run), results.measurement(run)
+def check_exportable(results: SweepResults, run: RunRecord) -> tuple[Measurement, Header, Header]:
+    """Return a run's rows and its weights' and base's headers; refuse one with no model."""
+    measurement = results.measurement(run)
     weights, base = results.store.header(run.weights), results.store.header(run.base)
     if measurement is None or weights is None or base is None:
         reason = run.failure or "its weights or results are not in the store"
@@ -67,8 +74,16 @@ def describe(results: SweepResults, run: RunRecord) -> Description:
     if not math.isfinite(measurement.threshold):
         cause = f"run {run.name} has no threshold: {measurement.degenerate}."
         raise InputError(cause, "Name other runs as POINT:SEED.")
+    return measurement, weights, base
+
+
+def describe(results: SweepResults, run: RunRecord) -> Description:
+    record, suite = results.record, results.suite(run)
+    measurement, weights, base = check_exportable(results, run)
     synthetic = ", ".join(name for name, dataset in suite.datasets.items() if dataset.synthetic)
     warnings = [SYNTHETIC_NOTE.format(synthetic)] if synthetic else []
+    warnings += [SMOKE_NOTE] if record.launch.get("smoke") else []
+    warnings += [UNKNOWN_PRECISION] if scored_in(results, run) != FLOAT32 else []
     if measurement.degenerate:
         warnings.append(f"This run is degenerate: {measurement.degenerate}.")
     point, objectives = results.points[run.point], summary(standing(results, [run]))
@@ -84,6 +99,7 @@ def describe(results: SweepResults, run: RunRecord) -> Description:
         seed=run.seed,
         params={key: _public(v, tuple(key.split("."))) for key, v in point.params.items()},
         train_on=suite.train_on,
+        provenance=point.provenance(suite.train_on),
         objectives=[objective.label for objective in record.objectives],
         val=objectives["val"],
         test=objectives["test"],

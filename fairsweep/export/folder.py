@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
+from fairsweep.data.provenance import UNKNOWN, write_seen
 from fairsweep.data.tables import write_csv
-from fairsweep.errors import InputError
 from fairsweep.export.card import model_card
 from fairsweep.export.description import CARD, PLUGIN, Description
 from fairsweep.export.destination import DESCRIPTION, WEIGHTS, Destination
@@ -26,16 +26,6 @@ def folder_name(run: RunRecord) -> str:
     return f"{run.point}-seed{run.seed}"
 
 
-def refuse_other_sweeps_model(destination: Destination, run: RunRecord, about: Description) -> None:
-    """Two sweeps that differ only in their files give their points the same ids."""
-    file = destination.folder / folder_name(run) / DESCRIPTION
-    if destination.is_ours(file):
-        earlier = json.loads(file.read_bytes())
-        if earlier["sweep"] != about.sweep and earlier["threshold"] != about.threshold:
-            cause = f"export would overwrite this model of the sweep {earlier['sweep']}."
-            raise InputError(cause, "Move it, or choose another --out.", file.parent)
-
-
 def write_model(results: SweepResults, run: RunRecord, about: Description, into: Path) -> None:
     """Write the weights, `model.json` and the card into a new folder."""
     store, measurement = results.store, results.measurement(run)
@@ -49,8 +39,21 @@ def write_model(results: SweepResults, run: RunRecord, about: Description, into:
         state["head.weight"] = np.where(state["mask"] == 0, 0, state["head.weight"])
     content = safetensors.numpy.save(state, {"spec": json.dumps(about.spec.dump())})
     (into / WEIGHTS).write_bytes(content)
+    _write_seen(results, run, into)
     (into / DESCRIPTION).write_text(about.model_dump_json(indent=2), encoding="utf-8")
     (into / CARD).write_text(model_card(about, results.suite(run), measurement), encoding="utf-8")
+
+
+def _write_seen(results: SweepResults, run: RunRecord, into: Path) -> None:
+    point, suite = results.points[run.point], results.suite(run)
+    tables = suite.datasets[suite.train_on].tables
+    splits = ("train", "val") if point.reads_training_rows else ("val",)
+    rows = [results.table(tables[split]) for split in splits]
+    if point.is_from_checkpoint and not point.seen_before:  # format 1 kept no note of it
+        rows.append(pd.DataFrame({"split": [UNKNOWN]}))
+    write_seen(
+        into, rows, results.store.read_bytes(point.seen_before) if point.seen_before else None
+    )
 
 
 def write_index(

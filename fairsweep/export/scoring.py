@@ -52,6 +52,8 @@ class ExportedModel:
             raise InputError(f"unknown precision {precision!r}.", suggest(precision, PRECISIONS))
         about = read_deployable(folder)
         self.spec, self.threshold, self.warnings = about.spec, about.threshold, about.warnings
+        if precision != "float32":
+            self.warnings.append("The threshold was set in float32; in bfloat16 some flags differ.")
         if about.plugin:
             self._load_plugin(folder / PLUGIN, trust_code)
         try:

@@ -6,11 +6,11 @@ This file is copied into each MLflow model, with `images.py`, and runs there wit
 import base64
 import io
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 
 from fairsweep.data.images import Pixels, read_image, resize
@@ -20,6 +20,11 @@ BATCH_SIZE = 32
 
 class Scorer:
     def __init__(self, folder: Path) -> None:
+        # ONNX Runtime reads this as it starts. The call covers one that has started already.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
         self._steps = json.loads((folder / "model.json").read_bytes())["spec"]["preprocessing"]
         providers = ("CUDAExecutionProvider", "CPUExecutionProvider")
         available = [name for name in providers if name in onnxruntime.get_available_providers()]

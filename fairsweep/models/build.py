@@ -15,9 +15,12 @@ from fairsweep.models.spec import ModelSpec
 
 
 class Start(NamedTuple):
-    """Where training starts: timm weights for the backbone, or a whole trained detector."""
+    """Where training starts: timm weights for the backbone, or a whole trained detector.
 
-    kind: Literal["pretrained", "checkpoint"]
+    `ema` is a checkpoint of which the averaged weights are taken.
+    """
+
+    kind: Literal["pretrained", "checkpoint", "ema"]
     file: Path
 
 
@@ -26,7 +29,7 @@ def initial_model(spec: ModelSpec, start: Start | None) -> Detector:
     if start is None or start.kind == "pretrained":
         return _new(spec, start.file if start else None)
     model = _new(spec, None)
-    model.load_state_dict(Checkpoint(start.file).state_for(model))
+    model.load_state_dict(Checkpoint(start.file, ema=start.kind == "ema").state_for(model))
     return model
 
 

@@ -17,7 +17,7 @@ from fairsweep.models.detector import DETECTORS, Detector
 from fairsweep.models.detectors.xception import XCEPTION
 from fairsweep.models.layouts import Rules, recognise, rename
 from fairsweep.models.spec import ModelSpec, Preprocessing
-from fairsweep.models.weights import read_weights
+from fairsweep.models.weights import read_saved
 
 KEY = "model.checkpoint"
 MOST_KEYS_NAMED = 4
@@ -26,10 +26,11 @@ MOST_KEYS_NAMED = 4
 class Checkpoint:
     """An exported model (its folder or its weights), a timm state dict, or a known layout."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, ema: bool = True) -> None:
         self.path = path
         self.file = path / "model.safetensors" if path.is_dir() else path
-        self._weights: dict[str, Tensor] = read_weights(self.file, key=KEY)
+        self._weights, self._averaged = read_saved(self.file, key=KEY, ema=ema)
+        self.uses_ema = ema and self._averaged is not None
         for key, value in self._weights.items():
             if not (isinstance(value, Tensor) and value.isfinite().all()):
                 fix = "Give the detector's state dict, from before any divergence."
@@ -72,6 +73,11 @@ class Checkpoint:
             f"{self.path} is read as {spec.architecture} on {spec.backbone} from {self.origin}: "
             f"{held.image_size} px, {held.interpolation}, mean {held.mean}, std {held.std}."
         ]
+        if self._averaged:
+            use = (
+                "are used; `model.ema: false` takes the others" if self.uses_ema else "are not used"
+            )
+            notes.append(f"Its averaged weights, `{self._averaged}`, {use}.")
         rules = self._rules(spec)
         dropped = [key for key in self._weights if rename(key, rules) is None]
         if dropped:

@@ -29,6 +29,7 @@ def best_device() -> torch.device:
     if not torch.cuda.is_available():
         return torch.device("cpu")
     torch.backends.cudnn.deterministic = True  # so that a run repeats
+    torch.backends.cudnn.allow_tf32 = False  # or float32 would keep only 10 bits
     return torch.device("cuda")
 
 
@@ -119,9 +120,9 @@ class Runner:
         batches = np.split(array, range(self.batch_size, len(array), self.batch_size))
         return torch.cat([self.infer(batch).margins for batch in batches]).cpu().numpy()
 
-    def for_inference(self) -> "Runner":
+    def for_inference(self, precision: str | None = None) -> "Runner":
         """Return a faster runner that gives the same features and scores, and cannot train."""
-        return Runner(folded(self.model), self.precision)
+        return Runner(folded(self.model), precision or self.precision)
 
 
 def _bfloat16_pays(model: Detector, device: torch.device, training: bool) -> bool:
@@ -131,7 +132,6 @@ def _bfloat16_pays(model: Detector, device: torch.device, training: bool) -> boo
         supported = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
         is_large = sum(p.numel() for p in model.parameters()) >= LEAST_DEPTHWISE_PARAMETERS
         trains_faster = is_large and model.spec.preprocessing.image_size >= LEAST_DEPTHWISE_SIDE
-    # Depthwise convolutions are never scored in it: their rounding shifts the matched FPR by a
-    # point against the exported model's.
+    # Depthwise networks only train in it: their scores would round by up to a point of FPR.
     depthwise = any(isinstance(m, nn.Conv2d) and m.groups > 1 for m in model.modules())
     return supported and (not depthwise or (training and trains_faster))

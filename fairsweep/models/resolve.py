@@ -51,11 +51,12 @@ def resolve_model(config: ModelConfig, architecture: str | None = None) -> Resol
         elif start is None and model.always_frozen:
             notes.append(f"{spec.architecture} has no pretrained encoder to freeze, so trains one.")
     else:
-        checkpoint = Checkpoint(config.checkpoint)
+        checkpoint = Checkpoint(config.checkpoint, ema=config.ema)
         spec = _with_settings(_held_spec(checkpoint, config, architecture), config)
         model = _probe(spec)
         checkpoint.state_for(model)
-        start, notes = Start("checkpoint", checkpoint.file), checkpoint.notes(spec)
+        start = Start("ema" if checkpoint.uses_ema else "checkpoint", checkpoint.file)
+        notes = checkpoint.notes(spec)
     has_head = model.head is not None
     return ResolvedModel(spec, start, model.needs, len(model.mask), has_head, tuple(notes))
 

@@ -1,17 +1,24 @@
 """Files of weights: reading them safely, and fetching timm's."""
 
+import argparse
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import timm
+import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
-from timm.models import load_state_dict
+from timm.models import clean_state_dict
 from timm.models._hub import download_cached_file, hf_split
 
 from fairsweep.errors import InputError
 
+# The names under which training scripts save a state dict, and its moving average.
+WRAPPERS = ("state_dict", "model")
+AVERAGED = ("state_dict_ema", "model_ema", "ema_state_dict", "ema")
 LOCAL_FILE_FIX = (
     "Download them elsewhere and set `model.pretrained` to the file, "
     "or set it to false to start from random weights."
@@ -25,10 +32,23 @@ def brief(error: BaseException) -> str:
 
 def read_weights(file: Path, *, key: str) -> dict[str, Any]:
     """Return the state dict in a safetensors or PyTorch file, without running any code in it."""
+    return read_saved(file, key=key, ema=False)[0]
+
+
+def read_saved(file: Path, *, key: str, ema: bool) -> tuple[dict[str, Any], str | None]:
+    """Also return the name of the file's averaged weights, if it has any. `ema` takes those."""
     if not file.is_file():
         raise InputError(f"there is no file {file}.", "Check the path.", key=key)
     try:
-        weights = load_state_dict(str(file), use_ema=False, weights_only=True)
+        if file.suffix == ".safetensors":
+            saved = safetensors.torch.load_file(file)
+        else:
+            with torch.serialization.safe_globals([argparse.Namespace]):  # timm saves its options
+                saved = torch.load(file, "cpu", weights_only=True)
+        inner = [name for name in (*AVERAGED, *WRAPPERS) if isinstance(saved.get(name), Mapping)]
+        averaged = next((name for name in inner if name in AVERAGED), None)
+        chosen = next((name for name in inner if ema or name in WRAPPERS), averaged)
+        weights = clean_state_dict(saved[chosen] if chosen else saved)
     except Exception as error:  # A damaged file fails in many ways, depending on its first bytes.
         raise InputError(
             f"{file} is damaged, or holds more than tensors.",
@@ -39,7 +59,7 @@ def read_weights(file: Path, *, key: str) -> dict[str, Any]:
     for name, value in weights.items():
         if name.endswith("pointwise.weight") and value.ndim == 2:
             weights[name] = value[:, :, None, None]
-    return weights
+    return weights, averaged
 
 
 def fetch_pretrained(backbone: str) -> Path:

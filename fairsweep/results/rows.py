@@ -2,19 +2,22 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairsweep.data.attributes import samples_of
 from fairsweep.errors import InputError, suggest
+from fairsweep.metrics.catalog import COUNTS
 from fairsweep.results.bases import BASE
 from fairsweep.results.block import RowKey
 from fairsweep.results.measurement import Layout, Measurement
-from fairsweep.results.sweep import SweepResults
+from fairsweep.results.sweep import Status, SweepResults
 from fairsweep.store.entries import MissingEntry
 from fairsweep.store.keys import key_of
 from fairsweep.store.record import RunRecord, Suite
@@ -22,9 +25,9 @@ from fairsweep.store.record import RunRecord, Suite
 PLACE = ("dataset", "split", "perturbation", "level")
 DESCRIBING = (*PLACE, *RowKey._fields)
 BOUNDS = ("low", "high", "floor")
-COLUMNS = ("point", "seed", "params", *DESCRIBING, "value", *BOUNDS)
+COLUMNS = ("point", "seed", "params", *DESCRIBING, "value", *BOUNDS, "status")
 # Raise it when the method behind the intervals changes.
-INTERVALS_VERSION = 1
+INTERVALS_VERSION = 2
 
 # For each column or parameter, one value or several of which any may match.
 Where = Mapping[str, Any]
@@ -89,15 +92,36 @@ def chosen_runs(results: SweepResults, where: Where) -> list[RunRecord]:
 def measured_runs(
     results: SweepResults, runs: Iterable[RunRecord], where: Where
 ) -> Iterator[tuple[RunRecord, Measurement, Selection]]:
-    """Yield each finished run with the rows of it that `where` keeps."""
+    """Yield each run that has ended, with the rows of it that `where` keeps."""
     selections: dict[tuple[str, int], tuple[Layout, Selection]] = {}
+    blank = cache(partial(_blank_measurement, results))
     for run in runs:
-        if measurement := results.measurement(run):
-            kind = results.points[run.point].suite, id(measurement.layout)
+        suite = results.points[run.point].suite
+        if measurement := blank(suite) if run.failure else results.measurement(run):
+            kind = suite, id(measurement.layout)
             if kind not in selections:
                 selection = select(results.suite(run), measurement.layout, where)
                 selections[kind] = measurement.layout, selection
             yield run, measurement, selections[kind][1]
+
+
+def status_of(run: RunRecord, measurement: Measurement) -> Status:
+    return "failed" if run.failure else "degenerate" if measurement.degenerate else "done"
+
+
+def _blank_measurement(results: SweepResults, suite: str) -> Measurement:
+    """Return a failed run's rows: those of a finished one, or else AUC's, with no values."""
+    alike = (run for run in results.record.runs if results.points[run.point].suite == suite)
+    splits = results.record.suites[suite].splits
+    only_auc = Measurement(
+        tuple({RowKey(None, None, None, "auc"): 0} for _ in splits),
+        [np.zeros((len(split.conditions), 1)) for split in splits],
+        np.nan,
+        None,
+    )
+    like = next(filter(None, map(results.measurement, alike)), only_auc)
+    is_count = ([key.metric in COUNTS for key in keys] for keys in like.layout)
+    return replace(like, values=list(map(np.where, is_count, like.values, repeat(np.nan))))
 
 
 def result_rows(
@@ -107,10 +131,10 @@ def result_rows(
     runs: Sequence[RunRecord] | None = None,
     intervals: bool = False,
 ) -> pd.DataFrame:
-    """Return the finished runs' rows. Undefined values, and absent names, are missing."""
+    """Return the rows of the runs that have ended. What is undefined or absent is missing."""
     where = where or {}
     runs = chosen_runs(results, where) if runs is None else runs
-    finished, values, bounds = [], [], []
+    finished, statuses, values, bounds = [], [], [], []
     starts: dict[Selection, int] = {}
     picks, described_rows = [], 0
     for run, measurement, selection in measured_runs(results, runs, where):
@@ -118,6 +142,7 @@ def result_rows(
             starts[selection] = described_rows
             described_rows += len(selection.positions)
         finished.append(run)
+        statuses.append(status_of(run, measurement))
         values.append(selection.values(measurement))
         picks.append(starts[selection] + np.arange(len(selection.positions)))
         if intervals:
@@ -138,13 +163,25 @@ def result_rows(
     table["value"] = np.concatenate(values)
     for number, name in enumerate(BOUNDS):
         table[name] = np.concatenate(bounds)[:, number] if intervals else np.nan
+    table["status"] = pd.array(statuses, dtype="str").take(of_run)
     return table
 
 
 def row_intervals(
     results: SweepResults, run: RunRecord, measurement: Measurement, selection: Selection
 ) -> NDArray[np.float64]:
-    """Return low, high and floor of the selected rows, computing those not yet in the store."""
+    """Return low, high and floor of the selected rows; NaN where the run's scores are gone."""
+    try:
+        if not run.failure:
+            return _kept_intervals(results, run, measurement, selection)
+    except MissingEntry as error:
+        results.losses[f"Some runs have no intervals: {error.cause} {error.fix}"] = None
+    return np.full((len(selection.positions), len(BOUNDS)), np.nan)
+
+
+def _kept_intervals(
+    results: SweepResults, run: RunRecord, measurement: Measurement, selection: Selection
+) -> NDArray[np.float64]:
     from fairsweep.results.intervals import block_intervals
 
     suite, store = results.suite(run), results.store
@@ -169,7 +206,7 @@ def row_intervals(
         keys = [RowKey(*row) for row in names.where(names.notna(), None).itertuples(index=False)]
         found = block_intervals(
             results.scores(run, index, perturbation, level),
-            samples_of(results.table(suite.splits[index].table), suite.splits[index].attributes),
+            results.samples(suite.splits[index].table, *suite.splits[index].attributes),
             keys,
             matched=measurement.threshold,
             target_fpr=suite.target_fpr,
@@ -178,7 +215,8 @@ def row_intervals(
         known |= zip(rows["position"].tolist(), found.tolist(), strict=True)
     if len(lacking):
         arrays = {"rows": np.array(list(known)), "bounds": np.array(list(known.values()))}
-        store.write(key, arrays, info={"of": stamp})
+        with suppress(OSError):  # keeping them only saves time, and the store may be read-only
+            store.write(key, arrays, info={"of": stamp})
     return np.array([known[position] for position in selection.positions.tolist()]).reshape(-1, 3)
 
 

@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairsweep.data.attributes import samples_of
 from fairsweep.errors import InputError, suggest
+from fairsweep.metrics.samples import Samples
 from fairsweep.results.bases import BASE, Bases, base_run, find_bases
 from fairsweep.results.measurement import Heads, Measurement, read_scores
+from fairsweep.results.upgrade import judged_again
 from fairsweep.store.entries import MissingEntry
 from fairsweep.store.keys import Key
 from fairsweep.store.record import CLEAN, PointRecord, RunRecord, Suite, SweepRecord
@@ -20,6 +23,7 @@ from fairsweep.store.workspace import Workspace
 
 Status = Literal["done", "degenerate", "failed", "pending"]
 SYNTHETIC_NOTE = "Synthetic data ({}): these results show the software, not any real detector."
+SMOKE_NOTE = "This is a smoke test: one epoch on a small sample of the data."
 
 
 class SweepResults:
@@ -29,7 +33,10 @@ class SweepResults:
         self.workspace, self.record = workspace, record
         self.store = workspace.store(record.store)
         self.table = lru_cache(maxsize=16)(self._table)
+        self.samples = lru_cache(maxsize=16)(self._samples)
         self._scores = lru_cache(maxsize=256)(self._read_scores)
+        # What reading has found to be missing or damaged, as sentences.
+        self.losses: dict[str, None] = {}
         self._indexed: tuple[int, dict[str, list[RunRecord]], Bases] = 0, {}, Bases()
 
     @classmethod
@@ -65,9 +72,12 @@ class SweepResults:
     def measurement(self, run: RunRecord) -> Measurement | None:
         """Return a run's rows; None if it has not finished."""
         try:
-            return None if run.failure else Measurement.of(self.store.read(run.measure))
+            entry = None if run.failure else self.store.read(run.measure)
         except MissingEntry:
             return None
+        if entry is None or "edition" in entry.info:
+            return entry and Measurement.of(entry)
+        return judged_again(Measurement.of(entry), self, run)
 
     def status(self, run: RunRecord) -> tuple[Status, str | None]:
         """Return how a run stands, and the reason if it failed or is degenerate."""
@@ -76,7 +86,10 @@ class SweepResults:
         header = self.store.header(run.measure)
         if header is None:
             return "pending", None
-        return ("degenerate" if header.info["degenerate"] else "done"), header.info["degenerate"]
+        reason = header.info["degenerate"]
+        if "edition" not in header.info and (measurement := self.measurement(run)):
+            reason = measurement.degenerate
+        return ("degenerate" if reason else "done"), reason
 
     @staticmethod
     def base_of(run: RunRecord) -> RunRecord:
@@ -125,15 +138,19 @@ class SweepResults:
         fix = suggest(seed, (str(run.seed) for run in runs))
         raise InputError(f"point {point} has no seed {seed}.", fix)
 
-    def notes(self) -> list[str]:
-        """Return what a reader must know to trust these results."""
+    def notes(self, *, brief: bool = False) -> list[str]:
+        """Return what a reader must know. `brief` is for one who sees the objectives alone."""
         datasets = [
             item for suite in self.record.suites.values() for item in suite.datasets.items()
         ]
         synthetic = dict.fromkeys(name for name, dataset in datasets if dataset.synthetic)
         notes = [SYNTHETIC_NOTE.format(", ".join(synthetic))] if synthetic else []
         notes += [f"{name}: {note}" for name, dataset in datasets for note in dataset.notes]
-        return list(dict.fromkeys([*notes, *self.record.notes]))
+        notes += [SMOKE_NOTE] if self.record.launch.get("smoke") else []
+        details = [f"{name}: {text}" for name, dataset in datasets for text in dataset.details]
+        if brief and details:
+            details = ["Some groups are small or blank; `fairsweep results` says where."]
+        return list(dict.fromkeys([*notes, *self.record.notes, *details]))
 
     def _index(self) -> tuple[dict[str, list[RunRecord]], Bases]:
         """A launch adds runs to the record while it is being read."""
@@ -147,6 +164,9 @@ class SweepResults:
     def _read_scores(self, outputs: Key, view: str, head: Key | None) -> NDArray[np.float32]:
         heads = Heads.read(self.store, [head]) if head else None
         return read_scores(self.store, outputs, view, heads)[0]
+
+    def _samples(self, table: Key, *attributes: str) -> Samples:
+        return samples_of(self.table(table), attributes)
 
     def _table(self, key: Key) -> pd.DataFrame:
         return read_table(self.store, key)

@@ -6,7 +6,7 @@ So a relaunch finds it again, while changed data, seeds or objectives start anot
 
 import json
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from fairsweep.data.tables import replacing
 from fairsweep.errors import InputError
 from fairsweep.results.front import standing
 from fairsweep.results.sweep import SweepResults
-from fairsweep.search.space import Draw, Space, training_set_key
+from fairsweep.search.space import Draw, Space, probes, training_set_key
 from fairsweep.stages.plan import Plan
 from fairsweep.store.entries import FORMAT, check_format
 from fairsweep.store.keys import digest_of
@@ -71,8 +71,12 @@ def generations(sweep: Sweep, plan: Plan, *, dry: bool) -> Iterator[list[Point]]
         yield [trial.point for trial in trials]
         if is_exhausted:
             return
-        study.add(trials)
-        key = digest_of([key, [run.measure for run in plan.record.runs[earlier_runs:]]])
+        runs = plan.record.runs[earlier_runs:]
+        # The sampler never hears of these. Should they finish later, the search takes the course
+        # that it would have taken without the fault.
+        blameless = {run.point for run in runs if run.cause not in (None, "point")}
+        study.add(trials, blameless)
+        key = digest_of([key, [run.measure for run in runs], *sorted(blameless)])
 
 
 class Study:
@@ -89,18 +93,19 @@ class Study:
             raise InputError(cause, "Use fewer trials or seeds.", sweep.file, "search.trials")
 
     def first_key(self) -> str:
-        record = self._plan.record
+        # Checking the probes also settles the record's objectives.
+        record, probed = self._plan.record, probes(self._sweep, self._plan.check)
         return digest_of(
             [
                 self.search.model_dump(exclude={"trials", "space"}),
                 {key: span.dump() for key, span in self._space.ranges.items()},
                 [criterion.model_dump() for criterion in (*record.objectives, *record.constraints)],
-                sorted(point.id for point in self._sweep.probes()),
+                sorted(point.id for point in probed),
             ]
         )
 
-    def add(self, trials: Sequence[Trial]) -> None:
-        self._untold += trials
+    def add(self, trials: Sequence[Trial], unheard: Collection[str]) -> None:
+        self._untold += [trial for trial in trials if trial.point.id not in unheard]
         self._tried.update(_text(trial.draw) for trial in trials)
 
     def read(self, file: Path) -> Generation | None:

@@ -1,18 +1,20 @@
 """What a search may draw: its ranges, and the grid's keys and the variants as choices."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fairsweep.config.points import VARIANT, Sweep
+from fairsweep.config.points import VARIANT, Point, Sweep
 from fairsweep.config.sweep import MOST_RUNS, Range
 from fairsweep.errors import InputError
 
 # A number for each key. A choice is given by its position, since its value may be a list.
 Draw = dict[str, float]
+# Other values would not mend a mistake in these, and some take long to check.
+SAME_FOR_ALL = ("datasets", "objectives", "constraints", "plugins", "store")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,39 @@ class Space:
             {key: axis[i] for key, axis, i in zip(self.ranges, axes, place, strict=True)}
             for place in places
         )
+
+
+def probes(sweep: Sweep, check: Callable[[list[Point]], None]) -> list[Point]:
+    """Return valid points that try each choice, and the ends of each range.
+
+    A choice that is valid beside no other values is a mistake. A corner of the space that is not
+    valid is none: the search skips its draws.
+    """
+    assert sweep.spec.search is not None
+    spans = sweep.spec.search.space
+    axes = sweep.choices | {key: span.extremes for key, span in spans.items()}
+    corners = [{key: values[end] for key, values in axes.items()} for end in (-1, 0)]
+    settings = [{key: value} for key, values in axes.items() for value in values] or [{}]
+    contexts = [*corners, *(corner | setting for corner in corners for setting in settings)]
+    valid, refusals = [], []
+    for setting in settings:
+        own: list[InputError] = []
+        for context in contexts:
+            try:
+                check([sweep.point(context | setting)])
+                valid.append(context | setting)
+                break
+            except InputError as error:
+                if error.key.startswith(SAME_FOR_ALL):
+                    raise
+                own.append(error)
+        else:
+            if all(key not in spans or spans[key].choice for key in setting):
+                raise own[0]
+            refusals += own
+    if not valid:
+        raise refusals[0]
+    return sweep.distinct(valid)
 
 
 def training_set_key(sweep: Sweep, space: Space) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.node import Node
 from fairsweep.store.entries import Arrays, MissingEntry, Store
 from fairsweep.store.keys import Key
@@ -15,12 +16,12 @@ from fairsweep.store.tables import read_table
 
 @dataclass(frozen=True)
 class Context:
-    """`report` takes the share of the task that is done. `failures` collects nodes' reasons."""
+    """`report` takes the share of the task that is done. `failures` collects nodes' failures."""
 
     store: Store
     threads: int = 1
     report: Callable[[float], None] = lambda share: None
-    failures: dict[Key, str] = field(default_factory=dict)
+    failures: dict[Key, Failure] = field(default_factory=dict)
     _stamps: dict[Key, str] = field(default_factory=dict)
 
     def table(self, key: Key) -> pd.DataFrame:

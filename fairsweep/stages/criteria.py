@@ -1,11 +1,20 @@
 """Settling a sweep's objectives and constraints, and checking that its runs will have them."""
 
+import math
+import textwrap
+from typing import Any
+
+import numpy as np
+
 from fairsweep.config.experiment import INTERSECTION
 from fairsweep.config.sweep import Constraint, Objective
-from fairsweep.data.attributes import partition
+from fairsweep.data.attributes import partition, samples_of
 from fairsweep.errors import InputError, suggest
 from fairsweep.metrics.catalog import BUILT_IN, MetricInfo
+from fairsweep.metrics.cells import Cells
+from fairsweep.results.block import RowKey, measure_block
 from fairsweep.results.front import WORST
+from fairsweep.results.thresholds import matched_threshold
 from fairsweep.stages.parts import Json
 from fairsweep.stages.splits import Data
 from fairsweep.store.record import CLEAN, Criterion, Suite
@@ -35,9 +44,7 @@ def settle(objective: Objective, added_metrics: Json, key: str) -> Criterion:
     scope: list[str | int | None] = [objective.dataset, attribute, objective.group]
     scope += [objective.perturbation, objective.level] if is_shifted else []
     details = ", ".join(str(part) for part in scope if part is not None)
-    bounds = (
-        {"min": objective.min, "max": objective.max} if isinstance(objective, Constraint) else {}
-    )
+    bounds = _bounds(objective, key) if isinstance(objective, Constraint) else {}
     return Criterion(
         metric=objective.metric,
         attribute=attribute,
@@ -50,6 +57,61 @@ def settle(objective: Objective, added_metrics: Json, key: str) -> Criterion:
         label=f"{info.label} ({details})" if details else info.label,
         **bounds,
     )
+
+
+def _bounds(constraint: Constraint, key: str) -> dict[str, Any]:
+    """Return `min` and `max` as fractions. Refuse a bound that is in percent without saying so."""
+    bounds = {}
+    for name, bound in (("min", constraint.min), ("max", constraint.max)):
+        if isinstance(bound, str):
+            bounds[name] = float(bound.rstrip("% ")) / 100
+        elif bound is not None:
+            # F_FPR is a sum over the groups, and so can pass 1.
+            top = 2 if constraint.metric == "f_fpr" else 1
+            is_fraction = 0 <= bound < top or (name, bound) == ("min", 1)
+            if constraint.metric in BUILT_IN and not is_fraction:
+                fix = f"For {abs(bound):g} percent, write {abs(bound) / 100:g} or {abs(bound):g}%."
+                cause = f"bounds are fractions, so {bound:g} would rule out nothing, or everything."
+                raise InputError(cause, fix, key=f"{key}.{name}")
+            bounds[name] = bound
+    if bounds.get("min", -math.inf) > bounds.get("max", math.inf):
+        raise InputError("`min` is above `max`, so no point can meet both.", "Swap them.", key=key)
+    return bounds
+
+
+def check_defined(criterion: Criterion, suite: Suite, data: Data, key: str) -> str | None:
+    """Refuse a criterion that is undefined whatever the scores. Say which groups it leaves out."""
+    dataset, attribute = criterion.dataset or suite.train_on, criterion.attribute
+    samples = samples_of(data.splits[dataset, "val"].table, filter(None, [attribute]))
+    least, scores = suite.min_group_size, np.arange(len(samples.is_fake), dtype=float)[None]
+    if criterion.metric not in BUILT_IN:
+        return None
+    keys, values = measure_block(
+        scores,
+        samples,
+        matched=matched_threshold(scores, samples.is_fake, suite.target_fpr),
+        target_fpr=suite.target_fpr,
+        min_group_size=least,
+    )
+    row = RowKey(attribute, criterion.group, criterion.threshold, criterion.metric)
+    small = []
+    if attribute and not criterion.group:
+        cells = Cells(samples, attribute, least)
+        by_metric = {"f_fpr": cells.n_real, "f_oae": cells.n_real + cells.n_fake}
+        by_metric["f_dp"] = by_metric["f_oae"]
+        sizes = by_metric.get(criterion.metric, np.minimum(cells.n_real, cells.n_fake))
+        small = [f"{g} ({n})" for g, n in zip(cells.groups, sizes, strict=False) if n < least]
+    listed = textwrap.shorten(", ".join(small), 300, placeholder=" …")
+    few = f"groups with under {least} images of the class that it needs: {listed}"
+    if row not in keys or np.isnan(values[0, keys.index(row)]):
+        why = f"It leaves out {few}." if small else "The split lacks the images that it needs."
+        raise InputError(
+            f"{criterion.label} is undefined on {dataset}/val, whatever the model. {why}",
+            "Add validation data, lower `evaluate.min_group_size`, or name another attribute or "
+            "metric under `objectives:`.",
+            key=key,
+        )
+    return f"On {dataset}/val, {criterion.label} leaves out {few}." if small else None
 
 
 def check_measured(criterion: Criterion, suite: Suite, data: Data, key: str) -> None:

@@ -28,8 +28,12 @@ PROGRESS_REPORTS = 10
 
 
 def run(nodes: Sequence[Node], context: Context) -> None:
-    models = dict.fromkeys(node.inputs["weights"] for node in nodes)
-    runners = {key: load_runner(context.store, key).for_inference() for key in models}
+    runners = {}
+    for key, asked in {n.inputs["weights"]: n.inputs.get("precision") for n in nodes}.items():
+        runner = load_runner(context.store, key)
+        # Exports run in float32, and their thresholds come from these scores.
+        precision = asked or runner.precision
+        runners[key] = runner.for_inference("float32" if precision == "auto" else precision)
     for node in nodes:
         if node.job["encoded"]:
             _from_encoded(node, runners[node.inputs["weights"]], context)
@@ -43,10 +47,11 @@ def run(nodes: Sequence[Node], context: Context) -> None:
 
 
 def _from_encoded(node: Node, runner: Runner, context: Context) -> None:
-    encoded = context.store.read(node.job["encoded"]).arrays["values"]
+    entry = context.store.read(node.job["encoded"])
+    encoded = entry.arrays["values"]
     parts = np.split(encoded, range(4096, len(encoded), 4096))
     values = np.concatenate([_values(node, runner.infer(part)) for part in parts])
-    context.keep(node, {"values": values})
+    context.keep(node, {"values": values}, {"precision": entry.info.get("precision")})
 
 
 def _from_images(
@@ -95,7 +100,8 @@ def _from_images(
                 content += spill.read(length)
             like = outputs[node.key]
             values = np.frombuffer(content, like.dtype).reshape(-1, *like.shape[1:])
-            context.keep(node, {"values": values})
+            precision = runners[node.inputs["weights"]].precision
+            context.keep(node, {"values": values}, {"precision": precision})
 
 
 def _damage(part: dict[str, Any] | None) -> Damage | None:

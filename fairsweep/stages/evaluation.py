@@ -59,6 +59,7 @@ def plan_evaluation(data: Data, evaluate: EvaluateConfig, described: Json) -> Ev
     ]
     views, splits, contents = [], [], {}
     notes: dict[str, list[str]] = {name: list(d.notes) for name, d in data.datasets.items()}
+    details = {name: list(dataset.details) for name, dataset in data.datasets.items()}
     for rows in evaluated:
         name = f"{rows.dataset}/{rows.split}"
         damaged = evaluate.perturb_on is None or bool({name, rows.dataset} & {*evaluate.perturb_on})
@@ -89,16 +90,14 @@ def plan_evaluation(data: Data, evaluate: EvaluateConfig, described: Json) -> Ev
             "groups": [[attribute, rows.groups_digest(attribute)] for attribute in attributes],
         }
         omissions = left_out(samples_of(rows.table, attributes), evaluate.min_group_size)
-        omissions += [
-            f"no {a} results: a column is missing." for a in wanted if a not in attributes
-        ]
-        reals = int((rows.table["label"] == 0).sum())
-        if rows is data.val and not flagged_at_most(reals, evaluate.target_fpr):
-            omissions.append(f"{reals:,} reals are too few for `target_fpr`: runs are degenerate.")
-        notes[rows.dataset] += [f"{rows.split}, {sentence}" for sentence in omissions]
+        details[rows.dataset] += [f"{rows.split}, {sentence}" for sentence in omissions]
+        if lacking := [attribute for attribute in wanted if attribute not in attributes]:
+            notes[rows.dataset].append(f"No results by {', '.join(lacking)}: a column is missing.")
     suite = Suite(
         train_on=data.train_on,
-        datasets={name: _dataset_record(data, name, notes[name]) for name in data.datasets},
+        datasets={
+            name: _dataset_record(data, name, notes[name], details[name]) for name in data.datasets
+        },
         splits=splits,
         target_fpr=evaluate.target_fpr,
         min_group_size=evaluate.min_group_size,
@@ -115,7 +114,19 @@ def plan_evaluation(data: Data, evaluate: EvaluateConfig, described: Json) -> Ev
     return Evaluation(digest_of([dumped, inputs])[:12], suite, views, inputs, {"suite": dumped})
 
 
-def _dataset_record(data: Data, name: str, notes: list[str]) -> DatasetRecord:
+def check_target_is_reachable(data: Data, evaluate: EvaluateConfig) -> None:
+    """Refuse a sweep in which every run would be degenerate."""
+    reals = int((data.val.table["label"] == 0).sum())
+    if not flagged_at_most(reals, evaluate.target_fpr):
+        raise InputError(
+            f"an FPR of {100 * evaluate.target_fpr:g}% is less than one of the {reals:,} reals in "
+            f"{data.train_on}/val, so no threshold can be set.",
+            "Add validation data, or raise this key.",
+            key="evaluate.target_fpr",
+        )
+
+
+def _dataset_record(data: Data, name: str, notes: list[str], details: list[str]) -> DatasetRecord:
     dataset = data.datasets[name]
     own = [rows for rows in data.splits.values() if rows.dataset == name]
     # By image, since a val split is carved only out of the data set that is trained on.
@@ -129,6 +140,7 @@ def _dataset_record(data: Data, name: str, notes: list[str]) -> DatasetRecord:
         crop_size=(width, height),
         leaks=[leak.dump() for leak in dataset.leaks],
         notes=notes,
+        details=details,
     )
 
 

@@ -4,8 +4,8 @@ import importlib
 import traceback
 from collections.abc import Sequence
 
-from fairsweep.errors import InputError
 from fairsweep.stages.context import Context
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.node import Node
 from fairsweep.stages.plugins import load_plugins
 from fairsweep.stages.schedule import Task, halves
@@ -23,7 +23,6 @@ MODULE_OF = {
     "prune": "prune",
     "measure": "measure",
 }
-LONGEST_REASON = 400
 
 
 def run_nodes(nodes: Sequence[Node], context: Context) -> None:
@@ -41,8 +40,8 @@ def run_nodes(nodes: Sequence[Node], context: Context) -> None:
         module.run(nodes, context)
 
 
-def execute(task: Task, context: Context) -> dict[Key, str]:
-    """Compute a task, and return the reason for each node that failed.
+def execute(task: Task, context: Context) -> dict[Key, Failure]:
+    """Compute a task, and return the failure of each node that failed.
 
     A pack that raises, or does not fit in memory, is halved until the culprit stands alone.
     """
@@ -55,12 +54,7 @@ def execute(task: Task, context: Context) -> dict[Key, str]:
             parts = halves(nodes)
             if len(parts) == 1 or isinstance(error, OSError):
                 traceback.print_exc()
-                context.failures.update((node.key, _reason(node, error)) for node in nodes)
+                context.failures.update((node.key, Failure.of(node.stage, error)) for node in nodes)
                 continue
             packs += reversed(parts)
     return context.failures
-
-
-def _reason(node: Node, error: Exception) -> str:
-    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-    return f"{node.stage}: {kind}{' '.join(str(error).split())}"[:LONGEST_REASON]

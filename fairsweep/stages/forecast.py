@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fairsweep.data.tables import replacing
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.node import GATE, Node
 from fairsweep.stages.schedule import KIND_OF, Kind, Task, Watcher, estimated_seconds
 
@@ -75,7 +76,7 @@ class Forecast(Watcher):
         cost, share, _ = self._running.pop(task)
         self._left[KIND_OF[task.stage]] += cost * share
 
-    def settled(self, nodes: Sequence[Node], failure: str | None) -> None:
+    def settled(self, nodes: Sequence[Node], failure: Failure | None) -> None:
         if failure:
             self._count(nodes, -1)
 

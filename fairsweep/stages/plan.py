@@ -1,5 +1,6 @@
 """The plan: points become one tree of stages, of which the store may already hold a part."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -9,15 +10,15 @@ from fairsweep.config.experiment import Config
 from fairsweep.config.points import Point, Sweep
 from fairsweep.errors import InputError
 from fairsweep.stages.branch import Branch
-from fairsweep.stages.criteria import check_measured, settle
-from fairsweep.stages.evaluation import Evaluation, plan_evaluation
+from fairsweep.stages.criteria import check_defined, check_measured, settle
+from fairsweep.stages.evaluation import Evaluation, check_target_is_reachable, plan_evaluation
 from fairsweep.stages.node import GATE, Node
 from fairsweep.stages.parts import Parts, PartsCatalog, Uploads
 from fairsweep.stages.splits import Data, DataCatalog
 from fairsweep.stages.training_inputs import TrainingInputs
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import STAGE_VERSIONS, Key
-from fairsweep.store.record import PointRecord, RunRecord, SweepRecord
+from fairsweep.store.record import PointRecord, RunRecord, Suite, SweepRecord
 from fairsweep.store.tables import table_bytes
 from fairsweep.store.workspace import Workspace
 
@@ -38,6 +39,7 @@ class Plan:
         self._parts = PartsCatalog(workspace.cache, self.uploads)
         self._data = DataCatalog(workspace.cache, smoke=self._smoke)
         self._evaluations: dict[Any, Evaluation] = {}
+        self._table_keys: dict[bytes, Key] = {}
 
     @property
     def store(self) -> Store:
@@ -60,30 +62,16 @@ class Plan:
         self._parts.save()
 
     def missing(self, runs: Iterable[RunRecord] | None = None) -> list[Node]:
-        """Return the nodes that the runs need and the store lacks, parents first.
-
-        A result also counts as lacking once the weights that it came from are gone or replaced.
-        """
+        """Return the nodes that the runs need and the store lacks, parents first."""
         needed = needed_by(self.nodes, self.record.runs if runs is None else runs)
-        nodes = [node for key, node in self.nodes.items() if key in needed]
-        headers = self.store.headers(node.key for node in nodes if node.stage != GATE)
-        stamps: dict[Key | None, str | None] = {None: None}
-        for node in nodes:
-            if node.stage == GATE:
-                if all(key in stamps for key in node.needs):
-                    stamps[node.key] = None
-            elif (header := headers[node.key]) and header.info["origin"] == stamps.get(
-                node.origin, 0
-            ):
-                stamps[node.key] = header.stamp
-        return [node for node in nodes if node.key not in stamps]
+        return lacking([node for key, node in self.nodes.items() if key in needed], self.store)
 
     def summary(self, missing: Iterable[Node]) -> dict[str, Any]:
         """Return the counts that `fairsweep plan` prints."""
         totals = Counter(node.stage for node in self.nodes.values())
-        lacking = Counter(node.stage for node in missing)
+        absent = Counter(node.stage for node in missing)
         stages = {
-            stage: {"total": totals[stage], "cached": totals[stage] - lacking[stage]}
+            stage: {"total": totals[stage], "cached": totals[stage] - absent[stage]}
             for stage in STAGE_VERSIONS
             if totals[stage] or stage not in ("encoder", "prune")
         }
@@ -116,8 +104,15 @@ class Plan:
             suite=evaluation.id,
             config=config.dump(),
             plugins=parts.plugins,
+            seen_before=self._uploaded(data.seen_before) if data.seen_before else None,
         )
         return runs
+
+    def _uploaded(self, table: bytes) -> Key:
+        if table not in self._table_keys:
+            key = self._table_keys[table] = f"table/{hashlib.sha256(table).hexdigest()[:32]}"
+            self.uploads[key] = lambda: table
+        return self._table_keys[table]
 
     def _use_store(self, location: str | None) -> None:
         refuse_credentials(location)
@@ -131,13 +126,15 @@ class Plan:
         question = (data, config.evaluate.model_dump_json(), *parts.plugins)
         if question not in self._evaluations:
             evaluation = plan_evaluation(data, config.evaluate, parts.evaluation)
-            self._settle_criteria(evaluation, data, parts)
+            if not self._smoke:
+                check_target_is_reachable(data, config.evaluate)
+            self._settle_criteria(evaluation.suite, data, parts)
             self._evaluations[question] = evaluation
             for rows in data.splits.values():
                 self.uploads[rows.key] = partial(table_bytes, rows.table)
         return self._evaluations[question]
 
-    def _settle_criteria(self, evaluation: Evaluation, data: Data, parts: Parts) -> None:
+    def _settle_criteria(self, suite: Suite, data: Data, parts: Parts) -> None:
         if self._sweep is None:
             return
         try:
@@ -146,11 +143,33 @@ class Plan:
                 for number, objective in enumerate(getattr(self._sweep.spec, kind)):
                     key = f"{kind}.{number}"
                     settled.append(settle(objective, parts.evaluation["metric_info"], key))
-                    check_measured(settled[-1], evaluation.suite, data, key)
+                    check_measured(settled[-1], suite, data, key)
+                    # A smoke test's small sample says nothing about the whole split.
+                    note = None if self._smoke else check_defined(settled[-1], suite, data, key)
+                    self.record.notes += [note] if note and note not in self.record.notes else []
                 setattr(self.record, kind, settled)
         except InputError as error:
             error.file = self._sweep.file
             raise
+
+
+def lacking(nodes: Sequence[Node], store: Store) -> list[Node]:
+    """Return those of the nodes, parents first, whose results are not in the store.
+
+    A result also counts as lacking once the weights that it came from are gone or replaced.
+    """
+    own = {node.key for node in nodes if node.stage != GATE}
+    outside = {node.origin for node in nodes if node.origin} - own
+    headers = store.headers(own | outside)
+    stamps: dict[Key | None, str | None] = {None: None}
+    stamps |= {key: header.stamp for key in outside if (header := headers[key])}
+    for node in nodes:
+        if node.stage == GATE:
+            if all(key in stamps for key in node.needs):
+                stamps[node.key] = None
+        elif (header := headers[node.key]) and header.info["origin"] == stamps.get(node.origin, 0):
+            stamps[node.key] = header.stamp
+    return [node for node in nodes if node.key not in stamps]
 
 
 def refuse_credentials(location: Any) -> None:

@@ -12,6 +12,7 @@ from fairsweep.methods.refit import HeadRun, refit_heads
 from fairsweep.models.device import best_device
 from fairsweep.stages.context import Context
 from fairsweep.stages.examples import examples_of
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.node import Node
 from fairsweep.stages.round import make_loss
 from fairsweep.stages.weights import extended_curves, load_model
@@ -48,7 +49,8 @@ def run(nodes: Sequence[Node], context: Context) -> None:
     fitted = refit_heads(examples, starts, recipe, seed, best_device(), context.report)
     for node, head in zip(nodes, fitted, strict=True):
         if not (head.weight.isfinite().all() and head.bias.isfinite()):
-            context.failures[node.key] = "refit: training diverged; try a lower `align.lr`"
+            reason = "refit: training diverged; try a lower `align.lr`"
+            context.failures[node.key] = Failure("point", reason)
             continue
         curves = extended_curves(store, node.inputs["previous"], "align", head.curves)
         kept = {"weight": head.weight, "bias": head.bias, "mask": head.mask}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.node import GATE, Node
 from fairsweep.store.keys import Key
 
@@ -93,7 +94,7 @@ class Watcher:
     def interrupted(self, task: Task) -> None:
         """The task's worker is gone. Its nodes will be started again, or settled as failed."""
 
-    def settled(self, nodes: Sequence[Node], failure: str | None) -> None:
+    def settled(self, nodes: Sequence[Node], failure: Failure | None) -> None:
         """The nodes are in the store now, or have failed, or depend on one that has."""
 
 
@@ -108,7 +109,7 @@ class Schedule:
         self, more: Callable[[], Sequence[Node] | None], watcher: Watcher | None = None
     ) -> None:
         self._more, self._watcher = more, watcher or Watcher()
-        self.failures: dict[Key, str] = {}
+        self.failures: dict[Key, Failure] = {}
         self.computed: Counter[str] = Counter()
         self._open: dict[Key, Node] = {}
         self._unmet: dict[Key, int] = {}
@@ -185,12 +186,12 @@ class Schedule:
             return
         reason = f"{task.stage}: its worker died {MOST_DEATHS} times; it may be out of memory"
         for node in task.nodes:
-            self._fail(node.key, reason)
+            self._fail(node.key, Failure("memory", reason))
 
     def is_last_try(self, task: Task) -> bool:
         return self._deaths[task.nodes[0].key] == MOST_DEATHS - 1
 
-    def finish(self, task: Task, failures: Mapping[Key, str]) -> None:
+    def finish(self, task: Task, failures: Mapping[Key, Failure]) -> None:
         """Settle a task's nodes: those in `failures` failed, and the others are in the store."""
         self._watcher.finished(task)
         self._furthest.pop(task.nodes[0].key, None)
@@ -199,16 +200,16 @@ class Schedule:
         self._watcher.settled(done, None)
         for node in done:
             self._release(node)
-        for key, reason in failures.items():
-            self._fail(key, reason)
+        for key, failure in failures.items():
+            self._fail(key, failure)
 
     def _add(self, nodes: Sequence[Node]) -> None:
         self._watcher.added([node for node in nodes if node.stage != GATE])
         for node in nodes:
             self._open[node.key] = node
             causes = (self.failures[key] for key in (node.key, *node.needs) if key in self.failures)
-            if reason := next(causes, None):
-                self._fail(node.key, reason)
+            if failure := next(causes, None):
+                self._fail(node.key, failure)
                 continue
             unmet = {key for key in node.needs if key in self._open}
             for key in unmet:
@@ -233,12 +234,12 @@ class Schedule:
                 if not self._unmet[child]:
                     self._make_ready(self._open[child])
 
-    def _fail(self, key: Key, reason: str) -> None:
+    def _fail(self, key: Key, failure: Failure) -> None:
         failed, waiting = [], [key]
         while waiting:
             if node := self._open.pop(waiting.pop(), None):
-                self.failures[node.key] = reason
+                self.failures[node.key] = failure
                 self._unmet.pop(node.key, None)
                 waiting += self._children.pop(node.key, ())
                 failed += [node] if node.stage != GATE else []
-        self._watcher.settled(failed, reason)
+        self._watcher.settled(failed, failure)

@@ -23,14 +23,22 @@ def claim(
     workspace: Workspace, store: Store, sweep: str, keys: Iterable[Key], *, only: bool
 ) -> None:
     """Claim keys for a sweep. With `only`, give up whatever else it had claimed."""
-    about = {"owner": owner_of(workspace, store), "sweep": sweep}
-    key = f"{CLAIM}/{digest_of(about)}"
-    before = None
-    with suppress(MissingEntry):
-        before = claimed(store, key)
-    after = set(keys) if only else {*keys, *(before or ())}
+    before = claimed_by(workspace, store, sweep)
+    after = set(keys) if only else {*keys, *before}
     if after != before:
+        key, about = _claim_of(workspace, store, sweep)
         store.write_bytes(key, "\n".join(sorted(after)).encode(), info=about)
+
+
+def claimed_by(workspace: Workspace, store: Store, sweep: str) -> set[Key]:
+    with suppress(MissingEntry):
+        return claimed(store, _claim_of(workspace, store, sweep)[0])
+    return set()
+
+
+def _claim_of(workspace: Workspace, store: Store, sweep: str) -> tuple[Key, dict[str, str]]:
+    about = {"owner": owner_of(workspace, store), "sweep": sweep}
+    return f"{CLAIM}/{digest_of(about)}", about
 
 
 def claimed(store: Store, key: Key) -> set[Key]:

@@ -23,7 +23,6 @@ FORMAT = 1
 SUFFIX = ".safetensors"
 LARGEST_HEADER = 100_000_000
 REMOTE_THREADS = 32
-DAMAGED = "is missing from the store, or damaged"
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -32,7 +31,8 @@ class MissingEntry(InputError):
     """A result that was asked for is not in the store, or is damaged."""
 
     def __init__(self, key: Key, *_: Any) -> None:
-        super().__init__(f"{key} {DAMAGED}.", "Launch the sweep again to compute it.")
+        cause = f"{key} is missing from the store, or damaged."
+        super().__init__(cause, "Launch the sweep again to compute it.")
         self.args = (key,)
 
 
@@ -119,7 +119,8 @@ class Store:
                 self._remote.get_file(self._path(key), str(partial))
             arrays = _load(file, header)
         if arrays is None:
-            self.remove([key])
+            with suppress(OSError):  # the store may be read-only
+                self.remove([key])
             raise MissingEntry(key)
         return Entry(header, arrays)
 
@@ -136,9 +137,9 @@ class Store:
                 size = file.seek(0, os.SEEK_END)
             about = json.loads(layout.pop("__metadata__")["fairsweep"])
             end = max((array["data_offsets"][1] for array in layout.values()), default=0)
-        except (FileNotFoundError, ValueError, KeyError):
+            return Header(size=size, **about) if size == 8 + length + end else None
+        except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             return None
-        return Header(size=size, **about) if size == 8 + length + end else None
 
     def headers(self, keys: Iterable[Key]) -> dict[Key, Header | None]:
         keys = list(keys)

@@ -1,6 +1,6 @@
 """A sweep's record: its points and its runs' keys, so that it stays readable as defaults change."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -8,6 +8,9 @@ from fairsweep.store.entries import FORMAT
 from fairsweep.store.keys import Key
 
 CLEAN = "clean"
+# Why a run failed: its own settings, too little memory, a damaged entry in the store, or anything
+# else outside it, such as images that cannot be read.
+Cause = Literal["point", "memory", "damage", "machine"]
 
 
 class Condition(NamedTuple):
@@ -29,7 +32,10 @@ class SplitRecord(BaseModel):
 
 
 class DatasetRecord(BaseModel):
-    """`digest` covers the images and their labels, not where they lie."""
+    """`digest` covers the images and their labels, not where they lie.
+
+    `details` name small groups, which matter only to a reader of the metrics that leave them out.
+    """
 
     digest: str
     tables: dict[str, Key]
@@ -38,6 +44,7 @@ class DatasetRecord(BaseModel):
     crop_size: tuple[int, int]
     leaks: list[dict[str, Any]]
     notes: list[str]
+    details: list[str] = []
 
 
 class Suite(BaseModel):
@@ -75,21 +82,32 @@ class Criterion(BaseModel):
 
 
 class PointRecord(BaseModel):
+    """`seen_before` is the table of what its starting checkpoint had seen."""
+
     id: str
     params: dict[str, Any]
     suite: str
     config: dict[str, Any]
     plugins: list[Key] = []
+    seen_before: Key | None = None
 
     @property
     def is_from_checkpoint(self) -> bool:
         return bool(self.config["model"]["checkpoint"])
 
+    @property
+    def reads_training_rows(self) -> bool:
+        config = self.config
+        is_pruned_on_them = config["prune"]["rate"] and config["prune"]["calibrate_on"] == "train"
+        return bool(
+            config["train"]["epochs"] or config["decouple"]["iterations"] or is_pruned_on_them
+        )
+
     def provenance(self, train_on: str) -> str:
         """Say what the model has to do with the data set whose val split sets its threshold."""
         if not self.is_from_checkpoint:
             return f"trained on {train_on}"
-        if self.config["train"]["epochs"] or self.config["decouple"]["iterations"]:
+        if self.reads_training_rows:
             return f"a checkpoint tuned on {train_on}"
         return f"a checkpoint with its threshold set on {train_on}"
 
@@ -111,6 +129,7 @@ class RunRecord(BaseModel):
     base_outputs: Key
     base_measure: Key
     failure: str | None = None
+    cause: Cause | None = None
 
     @property
     def name(self) -> str:

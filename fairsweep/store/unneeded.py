@@ -71,6 +71,7 @@ def leftovers(workspace: Workspace, store: Store, records: Sequence[SweepRecord]
 def _recorded(record: SweepRecord) -> Iterator[Key]:
     for suite in record.suites.values():
         yield from (key for dataset in suite.datasets.values() for key in dataset.tables.values())
+    yield from filter(None, (point.seen_before for point in record.points.values()))
     outputs = set()
     for run in record.runs:
         yield from filter(None, (run.base, run.weights, run.head, run.measure, run.base_measure))

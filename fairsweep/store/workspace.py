@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,11 @@ from fairsweep.store.record import SweepRecord
 LONGEST_NAME = 120
 SMOKE = "-smoke"
 RECORD, HEAD_NOTE, LAUNCHES = "record.json", "head.json", "launches.json"
+BESIDE_RECORD = (HEAD_NOTE, LAUNCHES, "mlflow-receipt", "study/[0-9]*-*.json", "jobs/fairsweep-*")
+
+
+class DamagedRecord(InputError):
+    pass
 
 
 class Workspace:
@@ -49,7 +54,7 @@ class Workspace:
 
         Copying a workspace changes its files' times, so these only order launches that noted none.
         """
-        noted, file = self._launches(name), self.sweep_folder(name) / kind
+        noted, file = self._launches(name), self.folder / "sweeps" / name / kind
         if "edition_of" in noted or not file.exists():
             return 0, 0
         rank = 1 if noted.get("smoke", name.endswith(SMOKE)) else 2
@@ -79,11 +84,21 @@ class Workspace:
             return SweepRecord.model_validate(values)
         except (ValueError, KeyError, TypeError, ValidationError):
             fix = "Launch the sweep again; its results are still in the store."
-            raise InputError("the sweep's record is damaged.", fix, file) from None
+            raise DamagedRecord("the sweep's record is damaged.", fix, file) from None
 
     def save(self, record: SweepRecord) -> None:
         with replacing(self.sweep_folder(record.name) / RECORD) as partial:
             partial.write_text(record.model_dump_json(), encoding="utf-8")
+
+    def forget(self, name: str) -> None:
+        """Delete a sweep's record and what goes with it. Other files in its folder stay."""
+        folder = self.sweep_folder(name)
+        for pattern in (RECORD, *BESIDE_RECORD):
+            for file in folder.glob(pattern):
+                file.unlink()
+        for emptied in (folder / "study", folder / "jobs", folder):
+            with suppress(OSError):
+                emptied.rmdir()
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None]) -> Iterator[None]:
@@ -104,6 +119,6 @@ class Workspace:
 
     def _launches(self, name: str) -> dict[str, Any]:
         try:
-            return dict(json.loads((self.sweep_folder(name) / LAUNCHES).read_bytes()))
+            return dict(json.loads((self.folder / "sweeps" / name / LAUNCHES).read_bytes()))
         except (OSError, ValueError, TypeError):
             return {}

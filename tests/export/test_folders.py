@@ -119,7 +119,7 @@ def test_another_sweeps_model_of_the_same_name_is_kept(tiny, export, tmp_path, t
     record.name, record.store = "other", tiny.results.store.location
     record.runs = [r.model_copy(update={"point": first}) for r in record.runs if r.point == second]
     other.save(record)
-    with pytest.raises(InputError, match=f"model of the sweep {tiny.name}"):
+    with pytest.raises(InputError, match=f"from the sweep {tiny.name}"):
         fairsweep.export(out=tmp_path, points=first, workspace=other.folder)
     assert contents(tmp_path) == before
 

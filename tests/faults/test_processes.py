@@ -157,7 +157,7 @@ def test_bad_runs_fail_alone(start, workspace, write_sweep, tmp_path):
         reasons, ["ValueError: refused", "diverged", "memory"], strict=True
     ):
         assert expected in reason
-    finished = fairsweep.results(workspace=workspace)["params"]
+    finished = fairsweep.results(workspace=workspace).query("status != 'failed'")["params"]
     assert {params["align.fragile.fault"] for params in finished} == {"none"}
     assert "not-for-the-record" not in record
     assert b"not-for-the-record" not in (workspace / "mlflow.db").read_bytes()

@@ -82,7 +82,10 @@ def test_a_moved_shuffled_score_file_matches_its_source(
     table = table.assign(path="elsewhere/" + table["path"].str.rpartition("/")[2])
     study, _ = with_file(swept, table.sample(frac=1, random_state=0), tmp_path)
     study.lineups[0].methods[1:-1] = []
-    shown = section(study, "methods")[0].frame()
+    made = section(study, "methods")[0]
+    shown = made.frame()
+    assert shown["Data set"].str.endswith("-domain)").any() == bool(optional)
+    assert ("not known of Theirs" in made.title) != bool(optional) and "Theirs" not in made.name
     ours, theirs = (shown[shown["Method"] == name].iloc[:, 2:] for name in ("Ori", "Theirs"))
     np.testing.assert_allclose(theirs.to_numpy(float), ours.to_numpy(float))
     assert theirs["AUC tied"].all() and (theirs["AUC rank"] == 1).all()

@@ -1,0 +1,104 @@
+"""Writing into the user's folders without losing anything of theirs."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from fairsweep.errors import InputError
+
+
+class Ledger:
+    """A folder, with the list of the files in it that fairsweep wrote.
+
+    A file is ours if the list has its name with its digest, so one that was edited is not. The
+    list is added to before any file is moved into place, so a kill leaves none disowned.
+    """
+
+    FILE = ".fairsweep-files.jsonl"
+    FIX = "Move it, or choose another --out."
+
+    def __init__(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise InputError("this is not a folder.", "Name a folder to write to.", folder)
+        self.folder = folder
+        self._written: set[tuple[str, str]] = set()
+        listed = folder / self.FILE
+        for line in listed.read_bytes().splitlines() if listed.is_file() else ():
+            with suppress(ValueError, TypeError):
+                name, digest = json.loads(line)
+                self._written.add((name, digest))
+
+    def is_ours(self, file: Path) -> bool:
+        name = file.relative_to(self.folder).as_posix()
+        return file.is_file() and not file.is_symlink() and (name, _digest(file)) in self._written
+
+    def check(self, files: Iterable[Path]) -> None:
+        """Refuse unless each of these files can be written without losing anything."""
+        for file in files:
+            inner = (self.folder / parent for parent in file.relative_to(self.folder).parents[:-1])
+            blocked = [p for p in inner if p.is_symlink() or (p.exists() and not p.is_dir())]
+            if blocked or ((file.exists() or file.is_symlink()) and not self._may_replace(file)):
+                cause = "fairsweep would overwrite this, which it did not write as it is now."
+                raise InputError(cause, self.FIX, [*blocked, file][0])
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """Yield an empty folder, whose files take their places in this one if all goes well."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=self.folder) as made:
+            staged = Path(made)
+            yield staged
+            # What was made on another machine brings a list of its own.
+            (staged / self.FILE).unlink(missing_ok=True)
+            names = [file.relative_to(staged) for file in files_in(staged)]
+            self.check(self.folder / name for name in names)
+            self._make_way(staged)
+            self._enter({(name.as_posix(), _digest(staged / name)) for name in names})
+            for name in names:
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (staged / name).replace(self.folder / name)
+
+    def _may_replace(self, file: Path) -> bool:
+        return self.is_ours(file)
+
+    def _make_way(self, staged: Path) -> None:
+        """Remove those of our files that the staged ones make stale."""
+
+    def _enter(self, files: set[tuple[str, str]]) -> None:
+        with (self.folder / self.FILE).open("a", encoding="utf-8") as listed:
+            listed.writelines(f"\n{json.dumps(file)}" for file in sorted(files - self._written))
+        self._written |= files
+
+
+class OutputFile(Ledger):
+    """One file that the user names for a command's result. Making this checks it."""
+
+    FIX = "Name another file, or pass --overwrite."
+
+    def __init__(self, file: Path, *, overwrite: bool = False) -> None:
+        if file.is_dir():
+            raise InputError("this is a folder.", "Name a file, such as scores.csv.", file)
+        self._is_stream, self._overwrite = file.exists() and not file.is_file(), overwrite
+        self.file = file if self._is_stream else file.expanduser().resolve()
+        super().__init__(self.file.parent)
+        self.check([] if self._is_stream else [self.file])
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        with nullcontext(self.folder) if self._is_stream else self.staging() as folder:
+            yield folder / self.file.name
+
+    def _may_replace(self, file: Path) -> bool:
+        return self._overwrite or not file.stat().st_size or self.is_ours(file)
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, folder.rglob("*")))
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
