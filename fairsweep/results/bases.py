@@ -12,7 +12,6 @@ from fairsweep.store.record import PointRecord, RunRecord
 BASE = "base"
 # The sections of a config that act only once the base model is trained.
 AFTER_BASE = ("align.", "decouple.", "prune.")
-_OF_BASE = {"base", "base_outputs", "base_measure"}
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,8 @@ def find_bases(points: Mapping[str, PointRecord], runs: Mapping[str, Sequence[Ru
 def base_run(run: RunRecord, point: str) -> RunRecord:
     """Return a stand-in run for the unmodified model that `run` started from."""
     base = {"weights": run.base, "outputs": run.base_outputs, "measure": run.base_measure}
-    return RunRecord(
-        point=point, seed=run.seed, head=None, **base, **run.model_dump(include=_OF_BASE)
-    )
+    unset = dict.fromkeys(("head", "failure", "cause"))
+    return run.model_copy(update={**base, **unset, "point": point})
 
 
 def shared_params(params: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

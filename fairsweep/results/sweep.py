@@ -75,9 +75,10 @@ class SweepResults:
             entry = None if run.failure else self.store.read(run.measure)
         except MissingEntry:
             return None
-        if entry is None or "edition" in entry.info:
-            return entry and Measurement.of(entry)
-        return judged_again(Measurement.of(entry), self, run)
+        if entry is None:
+            return None
+        stored = Measurement.of(entry)
+        return stored if "edition" in entry.info else judged_again(stored, self, run)
 
     def status(self, run: RunRecord) -> tuple[Status, str | None]:
         """Return how a run stands, and the reason if it failed or is degenerate."""
