@@ -146,7 +146,7 @@ class Pass(Watcher):
             earlier = work_of(self._earlier) if self._earlier else set()
             if not (self._sweep.spec.search and work_of(self._plan.record) < earlier):
                 self._save()
-            self.mirror.warm_up()
+            self.mirror.expect(runs)
         lacking = {node.key for node in missing if node.stage != GATE}
         for run in runs:
             # Stored rows do not finish a run whose model has been lost.

@@ -3,17 +3,18 @@
 import logging
 import os
 import re
-import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
+from urllib.request import url2pathname
 
 from filelock import FileLock
 
 from fairsweep.privacy import stay_offline
 from fairsweep.store.workspace import Workspace
-from fairsweep.tracking.database import DATABASE, create, is_own_database, set_aside
-from fairsweep.tracking.experiments import Experiment, OwnExperiment
+from fairsweep.tracking.database import ARTIFACTS, DATABASE, is_own_database, prepared, set_aside
 
+RUN_TAG = "fairsweep.run"
 # Faults that say nothing against the file.
 PASSING = re.compile("is locked|is full|I/O error|readonly|unable to open")
 
@@ -25,14 +26,6 @@ def tracking_uri(workspace: Workspace) -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{escaped}"
 
 
-def open_experiment(workspace: Workspace, name: str) -> Experiment:
-    client = open_client(workspace)
-    found = experiment_id(client, workspace, name)
-    return (
-        OwnExperiment(client, found, workspace) if is_own_database() else Experiment(client, found)
-    )
-
-
 def open_client(workspace: Workspace) -> Any:
     stay_offline()
     # The default, seven tries, takes minutes to find that a server is down.
@@ -40,7 +33,7 @@ def open_client(workspace: Workspace) -> Any:
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     # It would print each run's URL, password and all, into a command's result.
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    from mlflow import MlflowClient
+    from mlflow import MlflowClient, __version__
 
     # These would log, with a traceback, the faults that they also raise.
     for name in ("alembic", "mlflow.store.db"):
@@ -50,11 +43,10 @@ def open_client(workspace: Workspace) -> Any:
         return MlflowClient(uri, uri)
 
     def connect() -> Any:
-        if not (file.is_file() and file.stat().st_size):
-            create(workspace)
-        # MLflow keeps its connections by URI, and one to a file that has been replaced is no use.
-        own = f"{uri}?timeout=60.{file.stat().st_ino}"
-        return MlflowClient(own, own)
+        with prepared(workspace, uri, __version__):
+            # MLflow keeps its connections by URI, and one to a file since replaced is no use.
+            own = f"{uri}?timeout=60.{file.stat().st_ino}"
+            return MlflowClient(own, own)
 
     # Two processes that made the tables at once would each find them damaged.
     with FileLock(workspace.folder / "mlflow.lock"):
@@ -73,28 +65,51 @@ def fault_text(error: Exception) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "", f"{type(error).__name__}: {first_line}")[:300]
 
 
-def experiment_id(client: Any, workspace: Workspace, name: str) -> str:
+def local_path(uri: str) -> Path:
+    return Path(url2pathname(uri.removeprefix("file://")))
+
+
+def runs_of(client: Any, experiment: str) -> Iterator[Any]:
+    """Yield every run, deleted or not, the latest first."""
+    from mlflow.entities import ViewType
+
+    token = None
+    while token != "":
+        page = client.search_runs([experiment], "", ViewType.ALL, page_token=token)
+        yield from page
+        token = page.token or ""
+
+
+def experiment_id(client: Any, workspace: Workspace, name: str, *, to_write: bool = True) -> str:
     """Return the sweep's experiment, which is made, or brought back from the bin, if need be."""
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
+    old, artifacts = client.get_experiment_by_name(name), workspace.folder / ARTIFACTS
+    if old is None:
         is_served = tracking_uri(workspace).startswith(("http", "databricks"))
-        artifacts = None if is_served else (workspace.folder / "artifacts").as_uri()
         tags = {"mlflow.experimentKind": "custom_model_development"}
-        return client.create_experiment(name, artifacts, tags)
-    if is_own_database():
-        _follow_workspace(workspace, experiment)
-    if experiment.lifecycle_stage != "active":
-        client.restore_experiment(experiment.experiment_id)
-    return experiment.experiment_id
+        return client.create_experiment(name, None if is_served else artifacts.as_uri(), tags)
+    if old.lifecycle_stage != "active":
+        client.restore_experiment(old.experiment_id)
+    is_here = local_path(old.artifact_location).resolve() == artifacts.resolve()
+    if is_here or not (to_write and is_own_database()):
+        return old.experiment_id
+    # The workspace has been moved or copied, and MLflow cannot change where a run keeps its files.
+    client.rename_experiment(old.experiment_id, f"{name} (before move {old.experiment_id})")
+    new = client.create_experiment(name, artifacts.as_uri(), old.tags)
+    for run in runs_of(client, old.experiment_id):
+        if run.info.lifecycle_stage == "active":
+            _carry(client, run, new, artifacts / run.info.run_id / ARTIFACTS)
+    return new
 
 
-def _follow_workspace(workspace: Workspace, experiment: Any) -> None:
-    """Point a moved or copied workspace at its own artifacts. MLflow has no call for this."""
-    old, new = experiment.artifact_location, (workspace.folder / "artifacts").as_uri()
-    if old == new:
-        return
-    values = {"old": old, "new": new, "id": experiment.experiment_id}
-    with closing(sqlite3.connect(workspace.folder / "mlflow.db")) as database, database:
-        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-            change = f"UPDATE {table} SET {column} = replace({column}, :old, :new)"
-            database.execute(f"{change} WHERE experiment_id = :id", values)
+def _carry(client: Any, run: Any, experiment: str, files: Path) -> None:
+    """Copy a run. One of the sweep's gets only its tags and files: the store has the rest."""
+    from mlflow.entities import Param
+
+    info, data = run.info, run.data
+    new = client.create_run(experiment, info.start_time, data.tags).info.run_id
+    if files.is_dir():
+        client.log_artifacts(new, str(files))
+    if RUN_TAG not in data.tags:
+        metrics = [m for key in data.metrics for m in client.get_metric_history(info.run_id, key)]
+        client.log_batch(new, metrics, [Param(*item) for item in data.params.items()])
+    client.set_terminated(new, "SCHEDULED" if RUN_TAG in data.tags else info.status, info.end_time)

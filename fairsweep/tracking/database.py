@@ -1,9 +1,12 @@
-"""The workspace's `mlflow.db`: replacing a damaged one, and copying one that cannot be written."""
+"""The workspace's `mlflow.db`: creating, upgrading, replacing and copying it."""
 
+import filecmp
 import logging
 import os
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +18,10 @@ from fairsweep.store.workspace import Workspace
 
 T = TypeVar("T")
 DATABASE, ARTIFACTS, RECEIPT = "mlflow.db", "artifacts", "mlflow-receipt"
+VERSION = f"{DATABASE}-version"
 DAMAGE = re.compile("not a database|malformed|no such (table|column)|Could not decode")
+
+say = logging.getLogger(__name__).warning
 
 
 def is_own_database() -> bool:
@@ -34,17 +40,36 @@ def recovering(workspace: Workspace, job: Callable[[], T]) -> T:
 
 
 def set_aside(workspace: Workspace, why: str) -> None:
-    kept = tempfile.mkdtemp(prefix=time.strftime("mlflow-%Y-%m-%d-"), dir=workspace.folder)
+    kept = _new_folder(workspace)
     for file in _files(workspace):
-        file.rename(Path(kept, file.name))
-    logging.getLogger(__name__).warning(f"{DATABASE} {why}, so it is rebuilt. It stays in {kept}.")
+        file.rename(kept / file.name)
+    say(f"{DATABASE} {why}, so it is rebuilt. It stays in {kept}.")
 
 
-def create(workspace: Workspace) -> None:
-    """Start an empty database, of which no receipt is true."""
-    for receipt in workspace.folder.glob(f"sweeps/*/{RECEIPT}"):
-        receipt.unlink(missing_ok=True)
-    (workspace.folder / DATABASE).touch()
+@contextmanager
+def prepared(workspace: Workspace, uri: str, version: str) -> Iterator[None]:
+    """Start a missing database, or upgrade another MLflow's, for a block that opens it."""
+    file, noted = workspace.folder / DATABASE, workspace.folder / VERSION
+
+    def state() -> bytes:
+        with file.open("rb") as opened:  # SQLite's header counts the changes of the schema
+            return version.encode() + opened.read(44)[40:].hex(":").encode()
+
+    if not (file.is_file() and file.stat().st_size):
+        for receipt in workspace.folder.glob(f"sweeps/*/{RECEIPT}"):
+            receipt.unlink(missing_ok=True)
+        file.touch()
+    elif not noted.exists() or noted.read_bytes() != state():
+        kept = _new_folder(workspace)
+        for each in _files(workspace):
+            shutil.copy(each, kept)
+        subprocess.run([sys.executable, "-m", "mlflow", "db", "upgrade", uri], capture_output=True)
+        if filecmp.cmp(file, kept / DATABASE, shallow=False):
+            shutil.rmtree(kept)
+        else:
+            say(f"Upgrading {DATABASE} for MLflow {version}. A backup is in {kept}.")
+    yield
+    noted.write_bytes(state())
 
 
 @contextmanager
@@ -66,7 +91,11 @@ def writable(workspace: Workspace) -> Iterator[Workspace]:
         yield Workspace(copy)
 
 
+def _new_folder(workspace: Workspace) -> Path:
+    return Path(tempfile.mkdtemp(prefix=time.strftime("mlflow-%Y-%m-%d-"), dir=workspace.folder))
+
+
 def _files(workspace: Workspace) -> list[Path]:
-    """Return the database with its journals, which belong to it alone."""
-    files = (workspace.folder / f"{DATABASE}{end}" for end in ("", "-journal", "-wal", "-shm"))
-    return [file for file in files if file.exists()]
+    """Return the database with its journals and its noted version."""
+    ends = ("", "-journal", "-wal", "-shm", "-version")
+    return [file for end in ends if (file := workspace.folder / f"{DATABASE}{end}").exists()]

@@ -1,144 +1,110 @@
-"""Listing and adding an experiment's runs: through MLflow's client, or in bulk."""
+"""An experiment that holds each of a sweep's runs once."""
 
-import math
-import sqlite3
-import sys
 import tempfile
-import time
-import uuid
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fairsweep.store.workspace import Workspace
+from fairsweep.tracking.client import RUN_TAG, experiment_id, local_path, open_client, runs_of
 
+RESULT_TAG, FRONT_TAG, NOTE_TAG = "fairsweep.result", "pareto_front", "mlflow.note.content"
 ROWS_FILE = "rows.parquet"
-PAGE = 1000
-SECONDS_FOR_LOCK = 60
 
 
-@dataclass(frozen=True)
-class EndedRun:
-    """`metrics` holds name, value and step. `rows` is a Parquet file, if the run has rows."""
+@dataclass
+class Logged:
+    """A run in MLflow. Until all of it is there, it has no `result` and notes what it holds."""
 
-    name: str
-    status: str
-    tags: dict[str, str]
-    params: dict[str, str]
-    metrics: list[tuple[str, float, int]]
-    rows: bytes | None
+    info: Any
+    tags: set[str]
+    result: str | None = None
+    params: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
 class Experiment:
-    """An experiment on any tracking server."""
+    """`logged` holds the runs that are not in MLflow's bin, by their names in the sweep."""
 
-    def __init__(self, client: Any, experiment: str) -> None:
-        self.client, self.id = client, experiment
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self.client = open_client(workspace)
+        self.id = experiment_id(self.client, workspace, name)
+        self.logged: dict[str, Logged] = {}
+        self._binned: dict[tuple[str, str | None], Logged] = {}
+        for run in runs_of(self.client, self.id):
+            info, data = run.info, run.data
+            if (name := data.tags.get(RUN_TAG)) is None:
+                continue
+            logged = Logged(info, set(data.tags), None, data.params, data.metrics)
+            if info.status in ("FINISHED", "FAILED"):
+                logged = Logged(info, logged.tags, data.tags.get(RESULT_TAG))
+            if info.lifecycle_stage != "active":
+                self._binned[name, logged.result] = logged
+                continue
+            self.bin(name)  # two processes may both have made it
+            self.logged[name] = logged
 
-    def runs(self) -> Iterator[tuple[str, str, str, dict[str, str]]]:
-        """Yield the id, status, lifecycle stage and tags of each run."""
-        from mlflow.entities import ViewType
+    def bin(self, name: str) -> None:
+        if logged := self.logged.pop(name, None):
+            self.client.delete_run(logged.info.run_id)
+            self._binned[name, logged.result] = logged
 
-        token = None
-        while token != "":
-            page = self.client.search_runs([self.id], "", ViewType.ALL, PAGE, page_token=token)
-            for run in page:
-                yield run.info.run_id, run.info.status, run.info.lifecycle_stage, run.data.tags
-            token = page.token or ""
+    def restore(self, name: str, result: str) -> bool:
+        """Bring back the run with this result if it is in the bin. Say whether it is now there."""
+        if name in self.logged and self.logged[name].result == result:
+            return True
+        if binned := self._binned.pop((name, result), None):
+            self.bin(name)
+            self.client.restore_run(binned.info.run_id)
+            self.logged[name] = binned
+        return binned is not None
 
-    def add(self, runs: Sequence[EndedRun]) -> list[str]:
-        """Return the new runs' ids. A run that a fault cuts short stays RUNNING."""
-        return list(map(self._add, runs))
+    def schedule(self, name: str, title: str, tags: dict[str, str], params: dict[str, str]) -> None:
+        """Have a run with these parameters wait for its result."""
+        from mlflow.entities import Param
 
-    def _add(self, run: EndedRun) -> str:
-        from mlflow.entities import Metric, Param
+        logged = self.logged.get(name)
+        if logged is None or logged.result or logged.params not in ({}, params):
+            self.bin(name)  # what has been logged cannot be changed
+            info = self.client.create_run(self.id, None, {RUN_TAG: name, **tags}, title).info
+            logged = self.logged[name] = Logged(info, set(tags))
+            # MLflow starts every run as running, which a killed launch could not take back.
+            self.client.set_terminated(info.run_id, "SCHEDULED")
+        if not logged.params:
+            self.client.log_batch(logged.info.run_id, params=[Param(*p) for p in params.items()])
+            logged.params = params
 
-        client, now = self.client, _milliseconds()
-        run_id = client.create_run(self.id, tags=run.tags, run_name=run.name).info.run_id
-        if run.rows:
-            with tempfile.TemporaryDirectory() as folder:
-                Path(folder, ROWS_FILE).write_bytes(run.rows)
-                client.log_artifact(run_id, str(Path(folder, ROWS_FILE)))
-        client.log_batch(
-            run_id,
-            metrics=[Metric(name, value, now, step) for name, value, step in run.metrics],
-            params=[Param(*item) for item in run.params.items()],
+    def end(
+        self, name: str, tags: dict[str, str], metrics: list[tuple[str, float, int]], rows: bytes
+    ) -> None:
+        """Give a scheduled run its result. It has failed if it has no `rows`, a Parquet file."""
+        from mlflow.entities import Metric, RunTag
+
+        logged = self.logged[name]
+        info = logged.info
+        if rows:
+            self._attach(info, rows)
+        self.client.log_batch(
+            info.run_id,
+            # With the same time, a metric that is logged again is kept once.
+            metrics=[Metric(key, value, info.start_time, step) for key, value, step in metrics],
+            tags=[RunTag(*t) for t in tags.items() if t[0] != NOTE_TAG or t[0] not in logged.tags],
         )
-        client.set_terminated(run_id, run.status)
-        return run_id
+        self.client.set_terminated(info.run_id, "FINISHED" if rows else "FAILED")
+        self.logged[name] = Logged(info, logged.tags, tags[RESULT_TAG])
 
+    def tag_front(self, names: set[str]) -> None:
+        for name, logged in self.logged.items():
+            if name in names and FRONT_TAG not in logged.tags:
+                self.client.set_tag(logged.info.run_id, FRONT_TAG, "true")
+            elif name not in names and FRONT_TAG in logged.tags:
+                self.client.delete_tag(logged.info.run_id, FRONT_TAG)
 
-class OwnExperiment(Experiment):
-    """An experiment in the workspace's database, whose tables MLflow has made.
-
-    The client builds an object for every value, which takes longer than computing a head-scope
-    run. This writes the same rows, many runs to a transaction.
-    """
-
-    def __init__(self, client: Any, experiment: str, workspace: Workspace) -> None:
-        super().__init__(client, experiment)
-        self._folder = workspace.folder
-
-    def runs(self) -> Iterator[tuple[str, str, str, dict[str, str]]]:
-        query = (
-            "SELECT run_uuid, status, lifecycle_stage, key, value FROM runs "
-            "JOIN tags USING (run_uuid) WHERE experiment_id = ?"
-        )
-        found: dict[tuple[str, str, str], dict[str, str]] = defaultdict(dict)
-        with self._connection() as database:
-            for run_id, status, stage, key, value in database.execute(query, [self.id]):
-                found[run_id, status, stage][key] = value
-        return ((*run, tags) for run, tags in found.items())
-
-    def add(self, runs: Sequence[EndedRun]) -> list[str]:
-        ids = [uuid.uuid4().hex for _ in runs]
-        with self._connection() as database, database:
-            for run_id, run in zip(ids, runs, strict=True):
-                self._insert(database, run_id, run)
-        return ids
-
-    def _connection(self) -> closing[sqlite3.Connection]:
-        database = sqlite3.connect(self._folder / "mlflow.db", SECONDS_FOR_LOCK)
-        # A transaction that outgrew the cache would lock MLflow's page out until it ends.
-        database.execute("PRAGMA cache_size = -64000")
-        return closing(database)
-
-    def _insert(self, database: sqlite3.Connection, run_id: str, run: EndedRun) -> None:
-        artifacts, now = self._folder / "artifacts" / run_id / "artifacts", _milliseconds()
-        if run.rows:
-            artifacts.mkdir(parents=True)
-            (artifacts / ROWS_FILE).write_bytes(run.rows)
-        database.execute(
-            "INSERT INTO runs (run_uuid, name, status, start_time, end_time, artifact_uri, "
-            "experiment_id, user_id, lifecycle_stage, source_type, source_name, source_version, "
-            "entry_point_name) VALUES (?, ?, ?, ?, ?, ?, ?, 'unknown', 'active', 'UNKNOWN', '', "
-            "'', '')",
-            [run_id, run.name, run.status, now, now, artifacts.as_uri(), self.id],
-        )
-        tags = run.tags | {"mlflow.runName": run.name}
-        for table, texts in (("tags", tags), ("params", run.params)):
-            statement = f"INSERT INTO {table} (run_uuid, key, value) VALUES (?, ?, ?)"
-            database.executemany(statement, [(run_id, *item) for item in texts.items()])
-        metrics = [
-            (run_id, name, now, step, math.isnan(value), _finite(value))
-            for name, value, step in sorted(run.metrics, key=lambda metric: metric[2])
-        ]
-        latest = list({metric[1]: metric for metric in metrics}.values())
-        for table, rows in (("metrics", metrics), ("latest_metrics", latest)):
-            columns = "run_uuid, key, timestamp, step, is_nan, value"
-            statement = f"INSERT OR IGNORE INTO {table} ({columns}) VALUES (?, ?, ?, ?, ?, ?)"
-            database.executemany(statement, rows)
-
-
-def _finite(value: float) -> float:
-    """Return a value as MLflow keeps it."""
-    if math.isfinite(value):
-        return value
-    return 0 if math.isnan(value) else math.copysign(sys.float_info.max, value)
-
-
-def _milliseconds() -> int:
-    return int(time.time() * 1000)
+    def _attach(self, info: Any, rows: bytes) -> None:
+        if info.artifact_uri.startswith("file://"):  # the client would first read the whole run
+            local_path(info.artifact_uri).mkdir(parents=True, exist_ok=True)
+            (local_path(info.artifact_uri) / ROWS_FILE).write_bytes(rows)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, ROWS_FILE).write_bytes(rows)
+            self.client.log_artifact(info.run_id, str(Path(folder, ROWS_FILE)))

@@ -1,11 +1,9 @@
 """Keeping a sweep's MLflow experiment equal to the store, from a thread of the driver."""
 
-import functools
 import io
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -20,22 +18,10 @@ from fairsweep.store.drivers import drivers
 from fairsweep.store.keys import digest_of
 from fairsweep.store.record import RunRecord
 from fairsweep.store.workspace import Workspace
-from fairsweep.tracking.client import fault_text, open_client, open_experiment, tracking_uri
+from fairsweep.tracking.client import fault_text, open_client, tracking_uri
 from fairsweep.tracking.content import run_metrics, run_name, run_params, safe_key
 from fairsweep.tracking.database import DATABASE, RECEIPT, is_own_database, recovering
-from fairsweep.tracking.experiments import EndedRun, Experiment
-
-RUN_TAG, RESULT_TAG, FRONT_TAG = "fairsweep.run", "fairsweep.result", "pareto_front"
-RUNS_PER_WRITE = 64
-
-
-@dataclass
-class Logged:
-    """A run that MLflow already has. `result` is None until all of it is there."""
-
-    id: str
-    result: str | None
-    on_front: bool
+from fairsweep.tracking.experiments import NOTE_TAG, RESULT_TAG, Experiment
 
 
 def catch_up(workspace: Workspace, names: Iterable[str], home: Workspace | None = None) -> None:
@@ -62,19 +48,16 @@ class Mirror:
         self._receipt = self._home.sweep_folder(self._name) / RECEIPT
         self._thread = ThreadPoolExecutor(1)
         self._experiment: Experiment | None = None
-        self._logged: dict[str, Logged] = {}
-        self._binned: dict[tuple[str, str | None], Logged] = {}
         self._tables: dict[str, tuple[Selection, pa.Table]] = {}
         self._is_failing = False
 
-    def warm_up(self) -> None:
-        """Open MLflow in the background, which takes seconds."""
-        self._submit(self._open)
-
     def log(self, runs: Sequence[RunRecord]) -> None:
-        """Record finished runs in the background."""
-        for batch in _in_batches(runs):
-            self._submit(functools.partial(self._log, batch))
+        """Record runs in the background, as far as they have got."""
+        for run in runs:
+            self._thread.submit(self._try_to_log, run)
+
+    # A planned run is created with its parameters while its model trains.
+    expect = log
 
     def set_apart(self, edition: str) -> None:
         """Give the sweep's experiment to an earlier edition. Later runs go into a new one."""
@@ -91,7 +74,6 @@ class Mirror:
 
     def finish(self, front: Collection[str]) -> str | None:
         """Record whatever is left, and tag the runs of the points in `front`."""
-        self._thread.shutdown()
 
         def record() -> None:
             try:
@@ -104,28 +86,33 @@ class Mirror:
                 self._experiment = None
 
         try:
+            self._thread.submit(lambda: None).result()
             recovering(self._home, record)
         except Exception as error:
             return fault_text(error)
+        finally:
+            self.abandon()
         return None
 
     def fill(self, front: Collection[str]) -> None:
         """Make the experiment hold the record's runs, and no others but its base models'."""
-        self._open()
-        bases = [run for runs in self._results.bases.values() for run in runs]
-        runs = [*self._results.record.runs, *(run for run in bases if run.name in self._logged)]
-        for batch in _in_batches(runs):
-            self._log(batch)
-        for name in self._logged.keys() - {run.name for run in runs}:
-            self._bin(name)
-        self._tag_front({run.name for run in runs if run.point in front})
+        experiment, results = self._open(), self._results
+        bases = [r for runs in results.bases.values() for r in runs if r.name in experiment.logged]
+        runs = [*results.record.runs, *bases]
+        for run in runs:
+            self._log(run)
+        for name in experiment.logged.keys() - {run.name for run in runs}:
+            experiment.bin(name)
+        experiment.tag_front({run.name for run in runs if run.point in front})
         with replacing(self._receipt) as partial:
             partial.write_text(self._summary())
 
     def run_ids(self, runs: Sequence[RunRecord]) -> tuple[str, dict[str, str]]:
         """Record finished runs that MLflow lacks. Return the experiment's id, and each run's."""
-        self._log(runs)
-        return self._open().id, {run.name: self._logged[run.name].id for run in runs}
+        experiment = self._open()
+        for run in runs:
+            self._log(run)
+        return experiment.id, {run.name: experiment.logged[run.name].info.run_id for run in runs}
 
     def is_current(self) -> bool:
         """Say, without opening MLflow, whether it has been told all that the store holds."""
@@ -135,15 +122,13 @@ class Mirror:
         """Stop at once; the next launch records the rest."""
         self._thread.shutdown(wait=False, cancel_futures=True)
 
-    def _submit(self, job: Callable[[], object]) -> None:
-        def guarded() -> None:
-            try:
-                if not self._is_failing:
-                    job()
-            except Exception:
-                self._is_failing = True
-
-        self._thread.submit(guarded)
+    def _try_to_log(self, run: RunRecord) -> None:
+        try:
+            if not self._is_failing:
+                self._log(run)
+        except Exception:
+            # The run may be there in part, so `finish` looks again.
+            self._is_failing, self._experiment = True, None
 
     def _summary(self) -> str:
         record, workspace = self._results.record, self._results.workspace
@@ -162,25 +147,8 @@ class Mirror:
         if self._experiment is None:
             with suppress(OSError):
                 self._receipt.unlink()
-            experiment = open_experiment(self._home, self._name)
-            self._logged, self._binned = {}, {}
-            for run_id, status, stage, tags in list(experiment.runs()):
-                if (name := tags.get(RUN_TAG)) is None:
-                    continue
-                result = None if status == "RUNNING" else tags.get(RESULT_TAG)
-                logged = Logged(run_id, result, FRONT_TAG in tags)
-                if stage == "active" and self._logged.setdefault(name, logged) is logged:
-                    continue
-                if stage == "active":
-                    experiment.client.delete_run(run_id)
-                self._binned[name, result] = logged
-            self._experiment = experiment
+            self._experiment = Experiment(self._home, self._name)
         return self._experiment
-
-    def _bin(self, name: str) -> None:
-        self._open().client.delete_run(self._logged[name].id)
-        logged = self._logged.pop(name)
-        self._binned[name, logged.result] = logged
 
     def _result(self, run: RunRecord) -> str | None:
         """Name the run's outcome; None while it has none."""
@@ -189,47 +157,29 @@ class Mirror:
         header = self._results.store.header(run.measure)
         return digest_of([run.measure, header.stamp]) if header else None
 
-    def _log(self, runs: Sequence[RunRecord]) -> None:
-        experiment, new = self._open(), {}
-        for run in runs:
-            result, earlier = self._result(run), self._logged.get(run.name)
-            if result is None or (earlier and earlier.result == result):
-                continue
-            if earlier:
-                # Parameters cannot be changed, so a superseded run goes to MLflow's bin.
-                self._bin(run.name)
-            if binned := self._binned.pop((run.name, result), None):
-                experiment.client.restore_run(binned.id)
-                self._logged[run.name] = binned
-                continue
-            ended = self._ended(run, result)
-            if run.failure or ended.rows:  # reading may have shown the result to be damaged
-                new[run.name] = ended
-        try:
-            ids = experiment.add(list(new.values()))
-        except Exception:
-            self._experiment = None  # some may be there in part, so look again
-            raise
-        for (name, ended), run_id in zip(new.items(), ids, strict=True):
-            self._logged[name] = Logged(run_id, ended.tags[RESULT_TAG], False)
-
-    def _ended(self, run: RunRecord, result: str) -> EndedRun:
-        results = self._results
+    def _log(self, run: RunRecord) -> None:
+        experiment, results, result = self._open(), self._results, self._result(run)
+        if experiment.restore(run.name, result) if result else run.name in experiment.logged:
+            return
         point, suite = results.points[run.point], results.suite(run)
-        status, reason = results.status(run)
-        tags = {RUN_TAG: run.name, RESULT_TAG: result, "point": run.point, "status": status}
-        tags |= {"reason": reason} if reason else {}
-        tags |= {"data": "synthetic"} if any(d.synthetic for d in suite.datasets.values()) else {}
-        if description := "\n\n".join(filter(None, [reason, *results.notes()])):
-            tags["mlflow.note.content"] = description[:5000]
-        metrics, rows = [], None
-        if measurement := results.measurement(run):
+        metrics, rows = [], b""
+        if measurement := results.measurement(run) if result else None:
             metrics = list(run_metrics(results.record, suite, measurement))
             for name, curve in results.curves(run).items():
                 metrics += [(safe_key(name), value, epoch) for epoch, value in enumerate(curve, 1)]
             rows = self._rows(run, measurement)
-        outcome, params = "FAILED" if run.failure else "FINISHED", run_params(point, run, suite)
-        return EndedRun(run_name(point, run), outcome, tags, params, metrics, rows)
+        logged = experiment.logged.get(run.name)
+        if logged and not logged.metrics.items() <= {metric[:2] for metric in metrics}:
+            experiment.bin(run.name)  # a killed launch left part of another result
+        tags = {"point": run.point}
+        tags |= {"data": "synthetic"} if any(d.synthetic for d in suite.datasets.values()) else {}
+        experiment.schedule(run.name, run_name(point, run), tags, run_params(point, run, suite))
+        if result and (run.failure or rows):  # reading may have shown the result to be damaged
+            status, reason = results.status(run)
+            tags = {RESULT_TAG: result, "status": status} | ({"reason": reason} if reason else {})
+            if description := "\n\n".join(filter(None, [reason, *results.notes()])):
+                tags[NOTE_TAG] = description[:5000]
+            experiment.end(run.name, tags, metrics, rows)
 
     def _rows(self, run: RunRecord, measurement: Measurement) -> bytes:
         suite = self._results.points[run.point].suite
@@ -242,15 +192,3 @@ class Mirror:
         options = {"use_dictionary": names.column_names, "write_statistics": False}
         pa.parquet.write_table(names.append_column("value", values), file, **options)
         return file.getvalue()
-
-    def _tag_front(self, names: Collection[str]) -> None:
-        client = self._open().client
-        for name, logged in self._logged.items():
-            if name in names and not logged.on_front:
-                client.set_tag(logged.id, FRONT_TAG, "true")
-            elif name not in names and logged.on_front:
-                client.delete_tag(logged.id, FRONT_TAG)
-
-
-def _in_batches(runs: Sequence[RunRecord]) -> Iterator[Sequence[RunRecord]]:
-    return (runs[start : start + RUNS_PER_WRITE] for start in range(0, len(runs), RUNS_PER_WRITE))

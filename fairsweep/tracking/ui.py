@@ -1,7 +1,6 @@
 """MLflow's web page for a workspace."""
 
 import json
-import logging
 import os
 import signal
 import subprocess
@@ -14,20 +13,19 @@ from fairsweep.store.record import SweepRecord
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.client import experiment_id, fault_text, open_client, tracking_uri
 from fairsweep.tracking.content import safe_key
-from fairsweep.tracking.database import ARTIFACTS, is_own_database, recovering, writable
-from fairsweep.tracking.mirror import FRONT_TAG, catch_up
+from fairsweep.tracking.database import ARTIFACTS, is_own_database, recovering, say, writable
+from fairsweep.tracking.experiments import FRONT_TAG
+from fairsweep.tracking.mirror import catch_up
 
 LOOPBACK = "127.0.0.1"
 VIEW = "fairsweep"
-
-_say = logging.getLogger(__name__).warning
 
 
 def serve(workspace: Workspace, name: str, port: int, on_ready: Callable[[str], None]) -> int:
     """Bring MLflow up to date, tell `on_ready` the sweep's address, and serve until stopped."""
     with writable(workspace) as home:
         if home is not workspace:
-            _say("The workspace is read-only, so this is a copy: changes in the page are not kept.")
+            say("The workspace is read-only, so this is a copy: changes in the page are not kept.")
         on_ready(f"http://{LOOPBACK}:{port}{runs_page(workspace, name, home)}")
         arguments, environment = _server_command(home, port)
         if home is workspace:
@@ -44,13 +42,13 @@ def runs_page(workspace: Workspace, name: str, home: Workspace) -> str:
     try:
         view = _view(workspace.record(name))
     except InputError as error:
-        _say(f"{error}\nThe page shows what MLflow has of {name}.")
+        say(f"{error}\nThe page shows what MLflow has of {name}.")
         view = {}
 
     def prepare() -> str:
         client = open_client(home)
         catch_up(workspace, workspace.names() if is_own_database() else (), home)
-        experiment = experiment_id(client, home, name)
+        experiment = experiment_id(client, home, name, to_write=False)
         client.search_runs([experiment])  # damage shows only when it is read
         client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
         return experiment

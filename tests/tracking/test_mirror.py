@@ -1,9 +1,13 @@
-"""Editions, base models and a damaged database."""
+"""Editions, base models, interrupted launches, and a workspace that is damaged or has moved."""
+
+import shutil
+from pathlib import Path
 
 import pytest
 
 import fairsweep
 from fairsweep.results.sweep import SweepResults
+from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.attachments import attach_report
 from fairsweep.tracking.client import open_client
 from fairsweep.tracking.mirror import Mirror
@@ -65,6 +69,60 @@ def test_editions_stand_apart_when_the_rename_fails(space, trouble, monkeypatch)
     assert_whole(space)
     assert_whole(space, EDITION)
     assert Mirror(SweepResults.open(space, EDITION)).is_current()
+
+
+def test_planned_runs_wait_and_are_completed_by_the_next_launch(space, monkeypatch):
+    measures = space.folder / "store" / "measure"
+    hidden = measures.rename(space.folder / "hidden")
+    mirror = mirror_of(space)
+    mirror.expect(space.record().runs)
+    mirror.set_apart(NAME)  # changes nothing, and waits for the background
+    mirror.abandon()
+    waiting = runs_in(space)
+    assert [run.info.status for run in waiting.values()] == ["SCHEDULED"] * 6
+    assert {run.data.params["align.lambda"] for run in waiting.values()} == {"0", "1", "10"}
+    first, second, *_ = (waiting[run.name].info.run_id for run in space.record().runs)
+    client = open_client(space)
+    client.set_tag(first, NOTE, "mine")
+    client.log_metric(second, "test/auc", -1)  # as if left of a result that has since changed
+    hidden.rename(measures)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(type(client), "set_terminated", interrupt)
+        mirror_of(space).finish(())
+    finish(space)
+    assert_whole(space)
+    assert {run.info.run_id for run in waiting.values()} - set(ids_in(space).values()) == {second}
+    assert client.get_run(first).data.tags[NOTE] == "mine"
+    assert len(client.get_metric_history(first, "test/auc")) == 1
+
+
+@pytest.mark.parametrize("transfer", [shutil.copytree, shutil.move])
+def test_a_workspace_takes_its_notes_and_files_along(space, tmp_path, transfer):
+    def files_in(folder):
+        return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+    assert attach_report(space, [NAME], "page") is None
+    client, name = open_client(space), space.record().runs[0].name
+    noted, own = (ids_in(space)[key] for key in (name, "report"))
+    client.set_tag(noted, NOTE, "mine")
+    client.log_text(noted, "my file", "plots/mine.txt")
+    for step in range(3):
+        client.log_metric(own, "mine", step, step=step)
+    new = Workspace(transfer(space.folder, tmp_path / "elsewhere"))
+    left = files_in(space.folder)
+    finish(new)
+    assert_whole(new, others=["report"])
+    client, runs, ids = open_client(new), runs_in(new), ids_in(new)
+    assert runs[name].data.tags[NOTE] == "mine"
+    assert [m.value for m in client.get_metric_history(ids["report"], "mine")] == [0, 1, 2]
+    for key, file, text in ((name, "plots/mine.txt", "my file"), ("report", "index.html", "page")):
+        found = Path(client.download_artifacts(ids[key], file))
+        assert found.is_relative_to(new.folder) and found.read_text() == text
+    assert files_in(space.folder) == left
 
 
 def test_an_exported_base_gets_a_run_that_stays(space, tmp_path):
