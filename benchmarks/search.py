@@ -20,17 +20,18 @@ from typing import Any
 import numpy as np
 import psutil
 
-from fairsweep.api.driving import batches
 from fairsweep.config.points import Point, Sweep, load_sweep
 from fairsweep.config.sweep import Range, Search
 from fairsweep.engine.connect import embedded_ray
 from fairsweep.engine.here import tasks_here
-from fairsweep.results.front import fronts, signs_of, standing, standings
+from fairsweep.launching.driver import batches
+from fairsweep.planning.plan import Plan
+from fairsweep.results.front import signs_of, standing, standings
 from fairsweep.results.hypervolume import hypervolume, reference_point
+from fairsweep.results.pick import find_fronts
 from fairsweep.results.sweep import SweepResults
 from fairsweep.stages.execute import execute
 from fairsweep.stages.node import Node
-from fairsweep.stages.plan import Plan
 from fairsweep.stages.schedule import Schedule
 from fairsweep.store.record import SweepRecord
 from fairsweep.store.workspace import Workspace
@@ -104,7 +105,7 @@ def curve(plan: Plan, marks: Sequence[tuple[int, np.ndarray]]) -> Result:
         standings(SweepResults(plan.workspace, plan.record)),
         plan.record.objectives,
     )
-    found = [[*fronts(points[:count], objectives), []][0] for count, _ in marks]
+    found = [find_fronts(points[:count], objectives)[0].members for count, _ in marks]
     return {
         "points": [count for count, _ in marks],
         "wall": [times[0] for _, times in marks],

@@ -1,13 +1,27 @@
-"""Writing into the user's folders without losing anything of theirs."""
+"""Atomic writes, and the ledger that keeps fairsweep from overwriting the user's files."""
 
 import hashlib
 import json
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from fairsweep.errors import InputError
+
+
+@contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """Yield a sibling to write to, which takes the file's place if all goes well."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        yield partial
+        partial.replace(file)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
 
 
 class Ledger:

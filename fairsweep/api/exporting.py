@@ -18,8 +18,7 @@ from fairsweep.export.folder import (
     write_index,
     write_model,
 )
-from fairsweep.results import pick as picking
-from fairsweep.results.front import Standing, fronts, standings
+from fairsweep.results.pick import Front, fronts_of
 from fairsweep.results.sweep import SweepResults
 from fairsweep.stages.rescoring import FLOAT32, in_float32, scored_in
 from fairsweep.store.record import RunRecord
@@ -51,8 +50,10 @@ def export(
     """
     wanted = _formats(formats, register)
     results = SweepResults.open(Workspace(workspace), name)
-    all_fronts = fronts(standings(results), results.record.objectives)
-    runs = _chosen(results, all_fronts, pick, _listed(points))
+    if points and pick is not None:
+        raise InputError("--pick and --point both choose.", "Keep one.")
+    fronts = fronts_of(results, pick)
+    runs = _chosen(results, fronts, _listed(points))
     for run in runs:
         check_exportable(results, run)
     writer = _Writer(results, Destination(Path(out).expanduser()), runs, wanted, register)
@@ -66,7 +67,7 @@ def export(
         for warning in about.warnings:
             say(warning)
         on_written(writer.destination.folder / folder_name(run))
-    on_front = {point.point for front in all_fronts for point in front}
+    on_front = {point.point for front in fronts for point in front.members}
     index = {e["folder"]: e for e in write_index(writer.destination, results.record.name, on_front)}
     return [index[folder] | ({"mlflow_uri": uri} if uri else {}) for folder, uri in uris.items()]
 
@@ -117,8 +118,8 @@ def _as_deployed(results: SweepResults, run: RunRecord, say: Callable[[str], Non
     if precision == FLOAT32:
         return run
     from fairsweep.engine.here import tasks_here
+    from fairsweep.planning.plan import lacking
     from fairsweep.stages.execute import execute
-    from fairsweep.stages.plan import lacking
     from fairsweep.stages.schedule import Schedule
 
     deployed, nodes = in_float32(results, run)
@@ -144,18 +145,12 @@ def _formats(formats: str | Sequence[str], register: str | None) -> set[str]:
     return wanted if register is None else wanted | {MLFLOW}
 
 
-def _chosen(
-    results: SweepResults, all_fronts: list[list[Standing]], rule: str | None, names: list[str]
-) -> list[RunRecord]:
-    if names and rule is not None:
-        raise InputError("--pick and --point both choose.", "Keep one.")
+def _chosen(results: SweepResults, fronts: list[Front], names: list[str]) -> list[RunRecord]:
     if names:
         return list({run.name: run for name in names for run in results.find_runs(name)}.values())
-    if not all_fronts:
-        raise InputError("the front is empty.", "`fairsweep front` says why; --point takes any.")
-    if rule is not None:
-        all_fronts = [[picking.pick(f, results.record.objectives, rule)] for f in all_fronts]
-    return [run for front in all_fronts for p in front for run in results.runs_of(p.point)]
+    if runs := [run for front in fronts for p in front.taken for run in results.runs_of(p.point)]:
+        return runs
+    raise InputError("the front is empty.", "`fairsweep front` says why; --point takes any.")
 
 
 def _listed(values: str | Sequence[str]) -> list[str]:

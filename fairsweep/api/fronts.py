@@ -4,9 +4,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from fairsweep.results import pick as picking
-from fairsweep.results.front import Standing, base_standing, fronts, standings, summary
+from fairsweep.results.front import Standing, base_standing, summary
 from fairsweep.results.hypervolume import hypervolume, reference_point
+from fairsweep.results.pick import fronts_of
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.workspace import Workspace
 
@@ -24,7 +24,8 @@ def front(
 
 def described_fronts(results: SweepResults, pick: str | None) -> list[dict[str, Any]]:
     objectives, listed = results.record.objectives, []
-    for members in fronts(standings(results), objectives) or [[]]:
+    for each in fronts_of(results, pick):
+        members = each.members
         volumes = {split: hypervolume(members, objectives, split) for split in ("val", "test")}
         shared = {
             "objectives": [objective.label for objective in objectives],
@@ -33,7 +34,7 @@ def described_fronts(results: SweepResults, pick: str | None) -> list[dict[str, 
                 "reference": reference_point(objectives),
             },
         }
-        for point in members if pick is None else [picking.pick(members, objectives, pick)]:
+        for point in each.taken:
             base = summary(base_standing(results, point.point))
             listed.append({**described(point), "base": base, **shared})
     return listed

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairsweep.api.driving import Observer, Pass, batches
 from fairsweep.config.experiment import Config
 from fairsweep.config.layers import Layer
 from fairsweep.config.points import Point, Sweep, load_sweep
 from fairsweep.engine.locate import find_cluster
 from fairsweep.errors import InputError
-from fairsweep.results.front import Standing, front_of
+from fairsweep.launching.driver import Observer, Pass, batches
+from fairsweep.launching.forecast import estimate
+from fairsweep.planning.plan import Plan
+from fairsweep.results.front import Standing
+from fairsweep.results.pick import front_of
 from fairsweep.results.sweep import SweepResults
-from fairsweep.stages.forecast import estimate
-from fairsweep.stages.plan import Plan
 from fairsweep.stages.schedule import Schedule
 from fairsweep.store.drivers import announced
 from fairsweep.store.record import RunRecord, SweepRecord
@@ -60,7 +61,7 @@ def plan(
     summary["estimate"] = estimate(missing, planned.workspace.cache)
     summary["notes"] = SweepResults(planned.workspace, planned.record).notes(brief=True)
     if why:
-        from fairsweep.stages.why import explain
+        from fairsweep.planning.misses import explain
 
         summary["why"] = explain(missing, planned.store)
     return summary

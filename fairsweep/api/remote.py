@@ -17,8 +17,8 @@ from typing import Any
 
 from fairsweep.config.layers import MIRROR, Layer, names_data, names_files
 from fairsweep.config.points import Sweep
-from fairsweep.data.tables import replacing
 from fairsweep.engine.head import Head
+from fairsweep.files import replacing
 from fairsweep.store.editions import MARK
 from fairsweep.store.workspace import HEAD_NOTE, RECORD, Workspace
 

@@ -9,8 +9,8 @@ import typer
 
 from fairsweep.cli import data, exporting, fronts, launching, reading, reporting, scoring, upkeep
 from fairsweep.cli.forwarding import forwarded
-from fairsweep.cli.output import note
 from fairsweep.cli.ui import ui
+from fairsweep.display.terminal import note
 from fairsweep.errors import InputError
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fairsweep.cli.options import JsonOption, WorkspaceOption
-from fairsweep.cli.output import console, note, print_json
+from fairsweep.display.terminal import console, note, print_json
 from fairsweep.errors import InputError
 
 if TYPE_CHECKING:

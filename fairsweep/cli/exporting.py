@@ -19,7 +19,7 @@ from fairsweep.cli.data import (
 )
 from fairsweep.cli.fronts import PickOption
 from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
-from fairsweep.cli.output import note, print_json
+from fairsweep.display.terminal import note, print_json
 
 
 def export(

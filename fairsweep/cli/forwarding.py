@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from fairsweep.cli.output import note, print_json
+from fairsweep.display.terminal import note, print_json
 from fairsweep.errors import InputError
 
 if TYPE_CHECKING:
@@ -216,7 +216,7 @@ def _workspace(values: Values) -> "Workspace":
 def _sweep(values: Values) -> "tuple[Sweep, str]":
     """Load the sweep, so that a mistake in it never leaves this machine. Also return its name."""
     from fairsweep.api.launching import prepare
-    from fairsweep.stages.plan import refuse_credentials
+    from fairsweep.planning.plan import refuse_credentials
 
     given = values["sweep"], values["config"], values["overrides"] or (), None
     sweep, planned = prepare(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
-from fairsweep.cli.output import note, print_json
+from fairsweep.display.terminal import note, print_json
 
 if TYPE_CHECKING:
     from fairsweep.results.sweep import SweepResults
@@ -44,6 +44,6 @@ def front(
 def print_front(
     results: "SweepResults", pick: str | None = None, *, show_all: bool = False
 ) -> None:
-    from fairsweep.cli.front_table import FrontTable
+    from fairsweep.display.front import FrontTable
 
-    print(*FrontTable(results).lines(pick, show_all=show_all), sep="\n")
+    print(*FrontTable(results, pick).lines(show_all=show_all), sep="\n")

@@ -10,10 +10,10 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from fairsweep.api.driving import Observer
-from fairsweep.cli.output import console
+from fairsweep.display.terminal import console
+from fairsweep.launching.driver import Observer
+from fairsweep.launching.forecast import Forecast
 from fairsweep.stages.failure import Failure
-from fairsweep.stages.forecast import Forecast
 from fairsweep.stages.node import Node
 from fairsweep.stages.schedule import Task
 from fairsweep.store.keys import STAGE_VERSIONS

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
-from fairsweep.cli.output import note
+from fairsweep.display.terminal import note
 from fairsweep.errors import InputError
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def _print_json_rows(sweep: "SweepResults", where: dict[str, Any], intervals: bo
 
 def _print_tables(sweep: "SweepResults", where: dict[str, Any], intervals: bool) -> None:
     """Read, and find intervals for, only the rows that a screen will show."""
-    from fairsweep.cli.tables import HEADLINE, print_rows
+    from fairsweep.display.rows import HEADLINE, print_rows
     from fairsweep.results.rows import chosen_runs, result_rows
 
     runs = chosen_runs(sweep, where)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fairsweep.cli.options import JsonOption, WorkspaceOption
-from fairsweep.cli.output import console, note, print_json
+from fairsweep.display.terminal import console, note, print_json
 from fairsweep.errors import InputError
 
 

@@ -8,7 +8,7 @@ import typer
 
 from fairsweep.cli.data import Attributes, Columns, Groups, Labels, parse_columns, parse_labels
 from fairsweep.cli.options import JsonOption, WorkspaceOption
-from fairsweep.cli.output import note, print_json
+from fairsweep.display.terminal import note, print_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +54,7 @@ def score(
 ) -> None:
     """Measure any detector from a table of its scores: AUC, rates by group, and fairness gaps."""
     from fairsweep.api import scoring
-    from fairsweep.cli.tables import print_rows
+    from fairsweep.display.rows import print_rows
 
     rows = scoring.score(
         file,
@@ -90,7 +90,7 @@ def compare(
 ) -> None:
     """Show the paired difference B − A, with a 95 % interval over videos and seeds."""
     from fairsweep.api import scoring
-    from fairsweep.cli.tables import print_comparison
+    from fairsweep.display.rows import print_comparison
 
     rows = scoring.compare(
         a,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
-from fairsweep.cli.output import console, note, print_json
+from fairsweep.display.terminal import console, note, print_json
 
 if TYPE_CHECKING:
     from fairsweep.api.cleaning import Holding

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fairsweep.data.tables import replacing
 from fairsweep.errors import InputError
+from fairsweep.files import replacing
 
 MISSING = "no such file"
 MOST_THREADS = 16

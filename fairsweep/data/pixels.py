@@ -13,7 +13,7 @@ import pandas as pd
 from filelock import FileLock
 
 from fairsweep.data.images import Interpolation, Pixels, UnreadableImage, read_image, resize
-from fairsweep.data.tables import replacing
+from fairsweep.files import replacing
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

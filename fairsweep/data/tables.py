@@ -3,15 +3,15 @@
 import csv
 import itertools
 import re
-import uuid
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
 
 from fairsweep.errors import InputError
+from fairsweep.files import replacing
 
 MOST_BYTES = 2_000_000_000
 MOST_COLUMNS = 1000
@@ -91,19 +91,6 @@ def write_csv(frame: pd.DataFrame, file: Path) -> None:
     except OSError as error:
         cause = f"cannot write the file: {error.strerror}."
         raise InputError(cause, "Choose another place.", file) from None
-
-
-@contextmanager
-def replacing(file: Path) -> Iterator[Path]:
-    """Yield a sibling to write to, which takes the file's place if all goes well."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        yield partial
-        partial.replace(file)
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def _neutralised(column: pd.Series) -> pd.Series:

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from fairsweep.display.table import Cell, Column, Row, Table
+from fairsweep.display.text import counted, percent
 from fairsweep.report import verdicts
 from fairsweep.report.aim import Aim
 from fairsweep.report.choices import Choice, Swept
 from fairsweep.report.contenders import Difference, Place, Trained
-from fairsweep.report.names import counted, percent, places_text, row_text
+from fairsweep.report.names import places_text, row_text
 from fairsweep.report.study import Study
-from fairsweep.report.tables import Cell, Column, Row, Table
 from fairsweep.report.verdicts import Fault, Trial, judge, threshold_breaks
 from fairsweep.results.block import REMATCHED
 

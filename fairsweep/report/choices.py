@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from fairsweep.config.points import VARIANT
+from fairsweep.display.text import value_text
 from fairsweep.errors import InputError
 from fairsweep.report.aim import Aim, aim_of
 from fairsweep.report.contenders import AUC, Contender, Place, Trained, provenance_of
-from fairsweep.report.names import method_text, settings_text, value_text
-from fairsweep.results.front import fronts
-from fairsweep.results.pick import pick
+from fairsweep.report.names import method_text, settings_text
+from fairsweep.results.pick import find_fronts
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import RunRecord
 
@@ -148,21 +148,20 @@ class Swept:
             name = f"{params[VARIANT]}'s base"
         return _with_settings(name, {key: shown[key] for key in of_training(shown)})
 
-    def _front(self, points: Sequence[Trained]) -> list[Trained]:
-        found = fronts((point.standing for point in points), self.objectives)
-        return [self._by_id[each.point] for front in found for each in front]
+    def _ranked(self, points: Sequence[Trained]) -> tuple[list[Trained], Trained | None]:
+        """Return the front of points that are all rivals, and the one that the rule chooses."""
+        (front,) = find_fronts((point.standing for point in points), self.objectives, self._rule)
+        members = [self._by_id[each.point] for each in front.members]
+        return members, self._by_id[front.chosen.point] if front.chosen else None
 
     def _best(self, points: Sequence[Trained]) -> Trained:
-        if front := self._front(points):
-            chosen = pick([point.standing for point in front], self.objectives, self._rule)
-            return next(point for point in front if point.standing is chosen)
-        return max(points, key=_validation_auc)
+        return self._ranked(points)[1] or max(points, key=_validation_auc)
 
     def _choice(self, rivals: list[Trained]) -> Choice:
         own = set(map(self.base_of, rivals))
         field = [*rivals, *(base for base in self._bases if base in own)]
-        front = self._front(field)
-        point = self._best(front or rivals)
+        front, chosen = self._ranked(field)
+        point = chosen or max(rivals, key=_validation_auc)
         plain = [p for p in rivals if p.suite is point.suite and _is_plain(p)]
         plain.sort(key=lambda other: other.backbone != point.backbone)
         baseline = self.base_of(point if _is_plain(point) or not plain else plain[0])

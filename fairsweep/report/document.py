@@ -11,13 +11,13 @@ import jinja2
 import pandas as pd
 
 from fairsweep.data.tables import write_csv
-from fairsweep.report import latex
+from fairsweep.display import latex
+from fairsweep.display.table import Table
 from fairsweep.report.answers import answers_of
 from fairsweep.report.figures import DPI, Plot, styled
 from fairsweep.report.folder import APPENDIX, PAGE
 from fairsweep.report.sections import SECTIONS
 from fairsweep.report.study import Study
-from fairsweep.report.tables import Table
 
 LONGEST_STEM = 80
 PIXELS_PER_INCH = 110

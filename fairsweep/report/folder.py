@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from fairsweep.data.tables import replacing
 from fairsweep.errors import InputError
+from fairsweep.files import replacing
 
 PAGE, APPENDIX, RECEIPT = "index.html", "appendix.tex", ".fairsweep-report.json"
 OWN_NAME = re.compile(r"(?:(?:figures|tables)/)?[a-z0-9-]+\.[a-z]+")

@@ -1,15 +1,12 @@
 """How keys, values, metrics and methods are written for a reader."""
 
-import json
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairsweep.metrics.catalog import BUILT_IN
+from fairsweep.display.text import metric_text, value_text
 from fairsweep.report.contenders import Place
 from fairsweep.results.block import HALF, MATCHED, RowKey
 
-UNDEFINED = "–"
 SHORT_KEYS = {
     "align.lambda": "λ",
     "align.epsilon": "ε",
@@ -30,18 +27,8 @@ BASE = "Base model"
 THRESHOLDS = {MATCHED: "at the matched threshold", HALF: "at 0.5"}
 
 
-def value_text(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def settings_text(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{SHORT_KEYS.get(k, k)} = {value_text(v)}" for k, v in values.items())
-
-
-def metric_text(metric: str) -> str:
-    return BUILT_IN[metric].label if metric in BUILT_IN else metric
 
 
 def row_text(key: RowKey) -> str:
@@ -55,14 +42,6 @@ def places_text(places: Sequence[Place]) -> str:
     if len(places) == 1:
         return f"{dataset}/{split}" + (f", {perturbation} {level}" if level else "")
     return f"{dataset}/{split}, " + (f"worst level of {perturbation}" if level else "worst damage")
-
-
-def percent(value: float, style: str = ".2f") -> str:
-    return UNDEFINED if math.isnan(value) else format(100 * value, style).replace("-", "−")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def method_text(config: Mapping[str, Any], *, base: bool = False) -> str:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+from fairsweep.display.text import counted
 from fairsweep.errors import InputError
 from fairsweep.report.choices import Swept
 from fairsweep.report.contenders import Contender, Outside, Place, Trained, provenance_of
-from fairsweep.report.names import counted, settings_text
+from fairsweep.report.names import settings_text
 from fairsweep.results.block import RowKey
 from fairsweep.results.sweep import SweepResults
 

@@ -1,8 +1,7 @@
 """The Pareto front: the points that no other beats, on validation, in the mean over seeds."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,31 +115,6 @@ def costs_of(
     """Return the points' mean objectives, signed so that lower is better."""
     means = [getattr(point, split).mean(axis=0) for point in points]
     return np.array(means).reshape(-1, len(objectives)) * signs_of(objectives)
-
-
-def fronts(points: Iterable[Standing], objectives: Sequence[Criterion]) -> list[list[Standing]]:
-    """Return each front, best first on the first objective.
-
-    Where an objective follows each point's training set, each training set has its own front.
-    """
-    groups = rivals([point for point in points if point.flaw is None], objectives).values()
-    return [[group[i] for i in non_dominated(costs_of(group, objectives))] for group in groups]
-
-
-def rivals(
-    points: Iterable[Standing], objectives: Sequence[Criterion]
-) -> dict[str | None, list[Standing]]:
-    """Return the points by training set; all under None if they are judged on the same data."""
-    is_shared = all(objective.dataset for objective in objectives)
-    groups: dict[str | None, list[Standing]] = defaultdict(list)
-    for point in points:
-        groups[None if is_shared else point.train_on].append(point)
-    return dict(groups)
-
-
-def front_of(results: SweepResults) -> list[Standing]:
-    """Return the points on any of the sweep's fronts."""
-    return [p for front in fronts(standings(results), results.record.objectives) for p in front]
 
 
 def non_dominated(costs: Values) -> list[int]:

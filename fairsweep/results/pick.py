@@ -1,17 +1,69 @@
-"""Choosing one point of a front by a named rule, on validation alone."""
+"""A sweep's fronts, and the point that a named rule chooses from each, on validation alone."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from fairsweep.errors import InputError
-from fairsweep.results.front import Standing, Values, costs_of
+from fairsweep.results.front import Standing, Values, costs_of, non_dominated, standings
+from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import Criterion
 
 KNEE, FAIREST = "knee", "fairest"
 LARGEST_LOSS = 0.5
 ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Front:
+    """`members` are those of the `rivals` that none beats, best first on the first objective.
+
+    `train_on` is None where all points are judged on the same data.
+    """
+
+    train_on: str | None
+    rivals: list[Standing]
+    members: list[Standing]
+    chosen: Standing | None
+
+    @property
+    def taken(self) -> list[Standing]:
+        """The point that a rule chose, or without a rule all members."""
+        return [self.chosen] if self.chosen else self.members
+
+
+def find_fronts(
+    points: Iterable[Standing], objectives: Sequence[Criterion], rule: str | None = None
+) -> list[Front]:
+    """Where an objective follows each point's training set, each set has a front of its own."""
+    is_shared = all(objective.dataset for objective in objectives)
+    groups: dict[str | None, list[Standing]] = defaultdict(list)
+    for point in points:
+        groups[None if is_shared else point.train_on].append(point)
+    found = []
+    for train_on, rivals in groups.items():
+        sound = [point for point in rivals if point.flaw is None]
+        members = [sound[i] for i in non_dominated(costs_of(sound, objectives))]
+        chosen = pick(members, objectives, rule) if members and rule is not None else None
+        found.append(Front(train_on, rivals, members, chosen))
+    return found
+
+
+def fronts_of(results: SweepResults, rule: str | None = None) -> list[Front]:
+    """Return a sweep's fronts. Refuse a rule that has no point to choose from in any of them."""
+    found = find_fronts(standings(results), results.record.objectives, rule)
+    if rule is not None and not any(front.members for front in found):
+        _allowed_loss(rule)
+        raise InputError("the front is empty.", "`fairsweep front` says why.", key="--pick")
+    return found
+
+
+def front_of(results: SweepResults) -> list[Standing]:
+    """Return the points on any of the sweep's fronts."""
+    return [point for front in fronts_of(results) for point in front.members]
 
 
 def pick(front: Sequence[Standing], objectives: Sequence[Criterion], rule: str) -> Standing:
@@ -23,8 +75,6 @@ def pick(front: Sequence[Standing], objectives: Sequence[Criterion], rule: str) 
     among the points whose AUC is within 0.01 of the front's highest.
     """
     loss = _allowed_loss(rule)
-    if not front:
-        raise InputError("the front is empty.", "`fairsweep front` says why.", key="--pick")
     costs = costs_of(front, objectives)
     ranks = _scaled_sums(costs) if loss is None else _gaps_within(loss, costs, objectives)
     return front[int(np.argmax(ranks <= ranks.min() + ROUNDING))]

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fairsweep.config.points import Point, Sweep
 from fairsweep.config.sweep import MOST_RUNS
-from fairsweep.data.tables import replacing
 from fairsweep.errors import InputError
+from fairsweep.files import replacing
+from fairsweep.planning.plan import Plan
 from fairsweep.results.front import standing
 from fairsweep.results.sweep import SweepResults
 from fairsweep.search.space import Draw, Space, probes, training_set_key
-from fairsweep.stages.plan import Plan
 from fairsweep.store.entries import FORMAT, check_format
 from fairsweep.store.keys import digest_of
 

@@ -12,7 +12,7 @@ from typing import Literal
 import psutil
 from filelock import FileLock, Timeout
 
-from fairsweep.data.tables import replacing
+from fairsweep.files import replacing
 from fairsweep.store.workspace import Workspace
 
 JOB = "FAIRSWEEP_JOB"

@@ -15,8 +15,8 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from fairsweep.data.tables import replacing
 from fairsweep.errors import InputError
+from fairsweep.files import replacing
 from fairsweep.store.keys import Key
 
 FORMAT = 1

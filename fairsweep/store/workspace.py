@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fairsweep.data.tables import replacing
 from fairsweep.errors import InputError, suggest
+from fairsweep.files import replacing
 from fairsweep.store.entries import Store, check_format
 from fairsweep.store.record import SweepRecord
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.parquet
 
-from fairsweep.data.tables import replacing
 from fairsweep.errors import InputError
-from fairsweep.results.front import front_of
+from fairsweep.files import replacing
 from fairsweep.results.measurement import Measurement
+from fairsweep.results.pick import front_of
 from fairsweep.results.rows import Selection, select
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.drivers import drivers

@@ -9,7 +9,7 @@ import pytest
 from fairsweep import InputError
 from fairsweep.engine.capacity import Capacity, Shape
 from fairsweep.engine.grant import granted_cpus
-from fairsweep.stages.forecast import Forecast, estimate
+from fairsweep.launching.forecast import Forecast, estimate
 from fairsweep.stages.node import Node
 from fairsweep.stages.schedule import MOST_DEATHS, Schedule, Task
 
@@ -138,7 +138,7 @@ def test_estimate_goes_by_the_last_pace(tmp_path, monkeypatch):
     nodes = [Node("train", f"train/{n}", seconds=10, size=7) for n in range(6)]
     assert estimate(nodes, tmp_path) == {"seconds": 60, "bytes": 42, "calibrated": False}
     clock, forecast = [1000.0], Forecast()
-    monkeypatch.setattr("fairsweep.stages.forecast.time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("fairsweep.launching.forecast.time.monotonic", lambda: clock[0])
     schedule = schedule_of(nodes[:2], forecast)
     both = [schedule.take(), schedule.take()]
     clock[0] += 30
@@ -150,7 +150,7 @@ def test_estimate_goes_by_the_last_pace(tmp_path, monkeypatch):
 
 def test_a_tiny_stage_does_not_set_the_pace(tmp_path, monkeypatch):
     clock, forecast = [1000.0], Forecast()
-    monkeypatch.setattr("fairsweep.stages.forecast.time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("fairsweep.launching.forecast.time.monotonic", lambda: clock[0])
     schedule = schedule_of([Node("train", "train/tiny", seconds=0.01)], forecast)
     handed = schedule.take()
     clock[0] += 10

@@ -9,7 +9,7 @@ from PIL import Image
 from fairsweep.config.experiment import Config
 from fairsweep.data.provenance import SEEN, write_seen
 from fairsweep.errors import InputError
-from fairsweep.stages.splits import DataCatalog
+from fairsweep.planning.splits import DataCatalog
 
 SPLIT_OF_VIDEO = ["train"] * 6 + ["val"] * 2 + ["test"] * 2
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 from fairsweep.api.scoring import compare, score
-from fairsweep.cli.tables import print_rows
+from fairsweep.display.rows import print_rows
 from fairsweep.errors import InputError
 
 EXAMPLE = {
@@ -179,7 +179,7 @@ def test_display_of_a_sweep(make_table, save, capsys):
 
 
 def test_scoring_imports_nothing_heavy():
-    program = "import sys, fairsweep.api.scoring, fairsweep.cli.tables; print(*sys.modules)"
+    program = "import sys, fairsweep.api.scoring, fairsweep.display.rows; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"torch", "sklearn", "ray", "mlflow"}.intersection(loaded)
 

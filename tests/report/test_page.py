@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fairsweep
-from fairsweep.report.latex import escape
+from fairsweep.display.latex import escape
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.attachments import attach_report
 from fairsweep.tracking.client import open_client

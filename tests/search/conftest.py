@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from fairsweep.config.sweep import Objective
+from fairsweep.planning.criteria import settle
 from fairsweep.results.front import Standing
-from fairsweep.stages.criteria import settle
 
 
 @pytest.fixture(scope="session")

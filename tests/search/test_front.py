@@ -10,9 +10,8 @@ from rich.console import Console
 
 import fairsweep
 from fairsweep.cli.fronts import print_front
-from fairsweep.results.front import fronts
 from fairsweep.results.hypervolume import dominated_volume, hypervolume
-from fairsweep.results.pick import pick
+from fairsweep.results.pick import find_fronts, pick
 
 METRICS = {"auc": 1, "f_fpr": -1, "tpr": 1, "f_meo": -1}
 # Few values, exact in binary, so that ties are common.
@@ -50,7 +49,7 @@ def test_the_front_equals_a_brute_force_check(criteria, made_up, table, is_share
         return is_rival and all(x >= y for x, y in pairs) and any(x > y for x, y in pairs)
 
     expected = [p.point for p in defined if not any(beats(other, p) for other in defined)]
-    found = [p.point for front in fronts(points, objectives) for p in front]
+    found = [p.point for front in find_fronts(points, objectives) for p in front.members]
     assert sorted(found) == sorted(expected)
 
 
@@ -118,7 +117,7 @@ def test_front_gives_the_mean_and_sd_of_the_result_rows(tiny, cli):
 
 @pytest.mark.parametrize("copies", [1, 2])
 def test_the_table_fits_eighty_columns(tiny, capsys, monkeypatch, copies):
-    monkeypatch.setattr("fairsweep.cli.front_table.console", lambda: Console(width=80))
+    monkeypatch.setattr("fairsweep.display.front.console", lambda: Console(width=80))
     monkeypatch.setattr(tiny.results.record, "objectives", tiny.results.record.objectives * copies)
     print_front(tiny.results, "knee")
     text = capsys.readouterr().out

@@ -10,8 +10,8 @@ from collections import Counter
 import pytest
 
 import fairsweep
-from fairsweep.api.driving import Observer
 from fairsweep.cli.fronts import print_front
+from fairsweep.launching.driver import Observer
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.client import open_client
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from fairsweep.display.table import Table
 from fairsweep.report.figures import Plot
 from fairsweep.report.sections import (
     axes,
@@ -16,7 +17,6 @@ from fairsweep.report.sections import (
     subgroups,
 )
 from fairsweep.report.study import Study
-from fairsweep.report.tables import Table
 
 SECTIONS: tuple[tuple[str, str, Callable[[Study], Iterator[Table | Plot | str]]], ...] = (
     ("front", "The front", front.build),

@@ -13,11 +13,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
+from fairsweep.display.text import metric_text, value_text
 from fairsweep.report import figures
 from fairsweep.report.choices import PRUNING, Swept
 from fairsweep.report.contenders import AUC, Place, Trained
 from fairsweep.report.figures import MOST_SERIES, Plot, swatch
-from fairsweep.report.names import BASE, SHORT_KEYS, metric_text, value_text
+from fairsweep.report.names import BASE, SHORT_KEYS
 from fairsweep.report.study import Study
 from fairsweep.results.block import MATCHED, RowKey
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from fairsweep.data.attributes import default_attributes, has_attribute, partition
+from fairsweep.display.table import Cell, Column, Row, Table
 from fairsweep.metrics.samples import UNKNOWN
 from fairsweep.report.study import Study
-from fairsweep.report.tables import Cell, Column, Row, Table
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import Suite
 

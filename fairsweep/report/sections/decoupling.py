@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fairsweep.display.text import percent
 from fairsweep.report import figures
 from fairsweep.report.aim import Aim
 from fairsweep.report.choices import Family, Swept
 from fairsweep.report.contenders import AUC
 from fairsweep.report.figures import MOST_SERIES, Plot
-from fairsweep.report.names import percent, places_text, row_text
+from fairsweep.report.names import places_text, row_text
 from fairsweep.report.study import Study
 
 RATIO, ITERATIONS = "decouple.ratio", "decouple.iterations"

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from fairsweep.display.table import Cell, Column, Row, Table
+from fairsweep.display.text import counted
 from fairsweep.metrics.arrays import Values
 from fairsweep.report import figures
 from fairsweep.report.choices import BACKBONE, Choice, Swept
 from fairsweep.report.contenders import AUC, Place, Trained
 from fairsweep.report.figures import FAINT, MOST_SERIES, Plot, swatch
-from fairsweep.report.names import BASE, counted, row_text, settings_text
+from fairsweep.report.names import BASE, row_text, settings_text
 from fairsweep.report.study import Study
-from fairsweep.report.tables import Cell, Column, Row, Table
 from fairsweep.results.block import RowKey
 from fairsweep.results.front import spread
 from fairsweep.store.record import CLEAN

@@ -7,11 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairsweep.metrics.catalog import BUILT_IN, FAIRFD
-from fairsweep.report.contenders import AUC, Contender, Place, paired
-from fairsweep.report.names import THRESHOLDS, metric_text
-from fairsweep.report.study import Lineup, Study
-from fairsweep.report.tables import (
+from fairsweep.display.table import (
     COLLAPSE,
     DEGENERATE,
     LEVELLING,
@@ -22,6 +18,11 @@ from fairsweep.report.tables import (
     Row,
     Table,
 )
+from fairsweep.display.text import metric_text
+from fairsweep.metrics.catalog import BUILT_IN, FAIRFD
+from fairsweep.report.contenders import AUC, Contender, Place, paired
+from fairsweep.report.names import THRESHOLDS
+from fairsweep.report.study import Lineup, Study
 from fairsweep.report.verdicts import COLLAPSED, LEVELLED, collapse, levelled_down
 from fairsweep.results.block import RowKey
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from fairsweep.display.text import metric_text
 from fairsweep.metrics.catalog import BUILT_IN
 from fairsweep.report import figures
 from fairsweep.report.contenders import AUC, Contender, Place
 from fairsweep.report.figures import MOST_SERIES, Plot, swatch
-from fairsweep.report.names import metric_text
 from fairsweep.report.sections.faces import damage_samples
 from fairsweep.report.study import Lineup, Study
 from fairsweep.results.block import MATCHED, REMATCHED, RowKey

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from fairsweep.config.experiment import INTERSECTION
+from fairsweep.display.table import Cell, Column, Row, Table
 from fairsweep.report import figures
 from fairsweep.report.contenders import AUC, provenance_of
 from fairsweep.report.figures import MOST_SERIES, Plot, swatch
 from fairsweep.report.names import THRESHOLDS
 from fairsweep.report.sections.methods import STUBS, compared, headline_keys
 from fairsweep.report.study import Lineup, Study
-from fairsweep.report.tables import Cell, Column, Row, Table
 from fairsweep.results.block import RowKey
 
 MOST_GROUPS = 16

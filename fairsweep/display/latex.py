@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 
-from fairsweep.report.tables import Cell, Table
+from fairsweep.display.table import Cell, Table
 
 SYMBOLS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -9,11 +9,11 @@ from fairsweep.config.layers import Layer, blame
 from fairsweep.config.points import Point, Sweep
 from fairsweep.engine.locate import Cluster
 from fairsweep.errors import InputError
+from fairsweep.launching.forecast import Forecast
+from fairsweep.planning.plan import Plan
 from fairsweep.results.sweep import SweepResults
 from fairsweep.stages.failure import Failure
-from fairsweep.stages.forecast import Forecast
 from fairsweep.stages.node import GATE, Node
-from fairsweep.stages.plan import Plan
 from fairsweep.stages.schedule import Schedule, Task, Watcher
 from fairsweep.store.claims import claim
 from fairsweep.store.editions import earlier_record, keep_edition, work_of

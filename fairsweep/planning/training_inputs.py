@@ -6,8 +6,8 @@ from functools import cached_property
 
 from fairsweep.config.experiment import AlignConfig, Config, TrainConfig
 from fairsweep.errors import InputError
-from fairsweep.stages.parts import Json, Parts
-from fairsweep.stages.splits import Data, require_groups
+from fairsweep.planning.facts import Json, Parts
+from fairsweep.planning.splits import Data, require_groups
 
 FULL_SCOPE_LR = 1e-4
 # Over √channels: Adam moves every weight alike, so a wider head needs a smaller rate.

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from fairsweep.display.text import UNDEFINED, percent
 from fairsweep.metrics.arrays import Values
-from fairsweep.report.names import UNDEFINED, percent
 from fairsweep.results.front import spread
 
 TIED, WITHIN_FLOOR, DEGENERATE = "†", "°", "‡"

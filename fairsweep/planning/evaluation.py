@@ -8,10 +8,10 @@ from fairsweep.config.experiment import EvaluateConfig
 from fairsweep.data.attributes import default_attributes, has_attribute, samples_of
 from fairsweep.data.images import read_image
 from fairsweep.errors import InputError, suggest
+from fairsweep.planning.facts import Json
+from fairsweep.planning.splits import Data, SplitRows
 from fairsweep.results.block import left_out
 from fairsweep.results.thresholds import flagged_at_most
-from fairsweep.stages.parts import Json
-from fairsweep.stages.splits import Data, SplitRows
 from fairsweep.store.keys import digest_of
 from fairsweep.store.record import CLEAN, Condition, DatasetRecord, SplitRecord, Suite
 

@@ -12,11 +12,11 @@ from fairsweep.data.attributes import partition, samples_of
 from fairsweep.errors import InputError, suggest
 from fairsweep.metrics.catalog import BUILT_IN, MetricInfo
 from fairsweep.metrics.cells import Cells
+from fairsweep.planning.facts import Json
+from fairsweep.planning.splits import Data
 from fairsweep.results.block import RowKey, measure_block
 from fairsweep.results.front import WORST
 from fairsweep.results.thresholds import matched_threshold
-from fairsweep.stages.parts import Json
-from fairsweep.stages.splits import Data
 from fairsweep.store.record import CLEAN, Criterion, Suite
 
 

@@ -9,18 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairsweep.cli.output import console
+from fairsweep.display.terminal import console
 from fairsweep.results.bases import shared_params
-from fairsweep.results.front import (
-    Standing,
-    Values,
-    fronts,
-    rivals,
-    spread,
-    standings,
-)
+from fairsweep.results.front import Standing, Values, spread
 from fairsweep.results.hypervolume import hypervolume, reference_point
-from fairsweep.results.pick import pick
+from fairsweep.results.pick import fronts_of
 from fairsweep.results.sweep import SweepResults
 
 MOST_POINTS, MOST_BASES = 12, 3
@@ -37,27 +30,21 @@ class Row(NamedTuple):
 
 
 class FrontTable:
-    def __init__(self, results: SweepResults) -> None:
+    def __init__(self, results: SweepResults, rule: str | None) -> None:
         self._results, self._objectives = results, results.record.objectives
         self._width = console().width
-        self._points = standings(results)
+        self._rule, self._fronts = rule, fronts_of(results, rule)
+        self._points = [point for front in self._fronts for point in front.rivals]
         self._swept = [point.params for point in results.record.points.values()]
         self._constant = shared_params(self._swept)
         self._shows_fpr = any(o.threshold and o.attribute for o in self._objectives)
         keys = dict.fromkeys(key for point in self._points for key in point.params)
         self._short = _short_names(list(keys))
 
-    def lines(self, rule: str | None, *, show_all: bool) -> Iterator[str]:
-        groups = rivals(self._points, self._objectives)
-        found = {name: [*fronts(each, self._objectives), []][0] for name, each in groups.items()}
-        # Where some front has points, an empty one is explained, and is no error.
-        pickable = {name: front for name, front in found.items() if front} or found
-        picks = {
-            n: pick(f, self._objectives, rule) for n, f in pickable.items() if rule is not None
-        }
-        for name, points in groups.items():
-            front, chosen = found[name], picks.get(name)
-            title = f"The front of {name}" if len(groups) > 1 else "The front"
+    def lines(self, *, show_all: bool) -> Iterator[str]:
+        for each in self._fronts:
+            points, front, chosen = each.rivals, each.members, each.chosen
+            title = f"The front of {each.train_on}" if self._fronts[1:] else "The front"
             swept = [point for point in points if point.point not in self._results.bases]
             bases = sum(point.point in self._results.bases for point in front)
             size = f"{len(front) - bases:,} of {len(swept):,} points"
@@ -70,7 +57,7 @@ class FrontTable:
             for text in self._remarks(swept, front, len(shown)):
                 yield from self._wrapped(text)
             if chosen:
-                yield from self._wrapped(f"* {rule} picks {chosen.point}.")
+                yield from self._wrapped(f"* {self._rule} picks {chosen.point}.")
             yield ""
         yield from self._wrapped(self._legend())
 

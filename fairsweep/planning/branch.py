@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from fairsweep.stages.evaluation import Evaluation, View
+from fairsweep.planning.evaluation import Evaluation, View
+from fairsweep.planning.facts import Json
+from fairsweep.planning.splits import require_groups
+from fairsweep.planning.training_inputs import TrainingInputs
 from fairsweep.stages.node import GATE, Node
-from fairsweep.stages.parts import Json
-from fairsweep.stages.splits import require_groups
-from fairsweep.stages.training_inputs import TrainingInputs
 from fairsweep.store.keys import Key, digest_of, key_of, output_key
 from fairsweep.store.record import RunRecord
 

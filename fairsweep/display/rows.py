@@ -12,7 +12,7 @@ from rich import box
 from rich.cells import cell_len
 from rich.table import Column, Table
 
-from fairsweep.cli.output import console
+from fairsweep.display.terminal import console
 from fairsweep.metrics.catalog import BUILT_IN, COUNTS, FAIRFD, RATE_GAPS
 
 HEADLINE = ("auc", "tpr", "fpr", "f_fpr", "f_meo", "f_oae", "f_dp", "es_auc")

@@ -9,13 +9,13 @@ from typing import Any
 from fairsweep.config.experiment import Config
 from fairsweep.config.points import Point, Sweep
 from fairsweep.errors import InputError
-from fairsweep.stages.branch import Branch
-from fairsweep.stages.criteria import check_defined, check_measured, settle
-from fairsweep.stages.evaluation import Evaluation, check_target_is_reachable, plan_evaluation
+from fairsweep.planning.branch import Branch
+from fairsweep.planning.criteria import check_defined, check_measured, settle
+from fairsweep.planning.evaluation import Evaluation, check_target_is_reachable, plan_evaluation
+from fairsweep.planning.facts import Parts, PartsCatalog, Uploads
+from fairsweep.planning.splits import Data, DataCatalog
+from fairsweep.planning.training_inputs import TrainingInputs
 from fairsweep.stages.node import GATE, Node
-from fairsweep.stages.parts import Parts, PartsCatalog, Uploads
-from fairsweep.stages.splits import Data, DataCatalog
-from fairsweep.stages.training_inputs import TrainingInputs
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import STAGE_VERSIONS, Key
 from fairsweep.store.record import PointRecord, RunRecord, Suite, SweepRecord

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fairsweep.data.tables import replacing
+from fairsweep.files import replacing
 from fairsweep.stages.failure import Failure
 from fairsweep.stages.node import GATE, Node
 from fairsweep.stages.schedule import KIND_OF, Kind, Task, Watcher, estimated_seconds

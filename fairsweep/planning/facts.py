@@ -11,7 +11,7 @@ from typing import Any
 
 from fairsweep.config.experiment import Config
 from fairsweep.data.digests import FileDigests
-from fairsweep.data.tables import replacing
+from fairsweep.files import replacing
 from fairsweep.stages.plugins import archive_plugin, load_plugins
 from fairsweep.store.keys import Key, digest_of
 
@@ -53,7 +53,7 @@ class PartsCatalog:
             answer = self._answers.get(name)
             start = answer and answer.get("start")
             if answer is None or (start and not Path(start["file"]).is_file()):
-                from fairsweep.stages import describe
+                from fairsweep.planning import describe
 
                 load_plugins(plugins, lambda key: self._uploads[key](), self._cache)
                 answer = self._answers[name] = getattr(describe, f"describe_{kind}")(*arguments)

@@ -1,0 +1,1 @@
+"""A launch's loop, its schedule, and the forecast of its time."""

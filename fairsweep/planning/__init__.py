@@ -1,0 +1,1 @@
+"""Turning points into a tree of stages, and saying why a stage is not stored."""
