@@ -55,7 +55,8 @@ def test_the_front_equals_a_brute_force_check(criteria, made_up, table, is_share
 
 def test_a_flawed_point_neither_joins_the_front_nor_beats_another(criteria, made_up):
     points = [made_up([1, 0], flaw="a run failed: seed 0"), made_up([0.6, 0.5], point="sound")]
-    assert [p.point for p in fronts(points, criteria("auc", "f_fpr"))[0]] == ["sound"]
+    (front,) = find_fronts(points, criteria("auc", "f_fpr"))
+    assert [p.point for p in front.members] == ["sound"]
 
 
 @pytest.mark.parametrize("objectives", [1, 2, 3, 4, 5])
