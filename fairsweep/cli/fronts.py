@@ -46,4 +46,4 @@ def print_front(
 ) -> None:
     from fairsweep.display.front import FrontTable
 
-    print(*FrontTable(results, pick).lines(show_all=show_all), sep="\n")
+    FrontTable(results, pick).print(show_all=show_all)

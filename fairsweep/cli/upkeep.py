@@ -2,13 +2,14 @@
 
 import dataclasses
 import sys
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
-from fairsweep.display.terminal import console, note, print_json
+from fairsweep.display.terminal import note, print_json, print_table
 
 if TYPE_CHECKING:
     from fairsweep.api.cleaning import Holding
@@ -84,13 +85,18 @@ def clean(
 
 def _print_holdings(holdings: "list[Holding]") -> None:
     from rich.filesize import decimal
-    from rich.table import Column, Table
 
-    for place in dict.fromkeys(holding.place for holding in holdings):
-        numbers = (Column(title, justify="right") for title in ("files", "size", "unneeded"))
-        table = Table("", *numbers, box=None)
-        for each in (holding for holding in holdings if holding.place == place):
-            spare = decimal(each.unneeded_bytes) if each.unneeded_files else "–"
-            table.add_row(each.part, f"{each.files:,}", decimal(each.bytes), spare)
+    from fairsweep.display.table import Table
+
+    for place, own in groupby(holdings, lambda holding: holding.place):
+        lines: list[list[str | int]] = [
+            [
+                h.part,
+                h.files,
+                decimal(h.bytes),
+                decimal(h.unneeded_bytes) if h.unneeded_files else "–",
+            ]
+            for h in own
+        ]
         print(place, flush=True)
-        console().print(table, "")
+        print_table(Table.of(["", "files", "size", "unneeded"], lines))

@@ -2,30 +2,28 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import islice
-from statistics import fmean, stdev
 from typing import Any
 
 import pandas as pd
-from rich import box
-from rich.cells import cell_len
-from rich.table import Column, Table
 
-from fairsweep.display.terminal import console
+from fairsweep.display.table import Table
+from fairsweep.display.terminal import MOST_COLUMNS, SEE_ALL, console, print_table
+from fairsweep.display.text import UNDEFINED, mean_text, metric_text, percent, value_text
 from fairsweep.metrics.catalog import BUILT_IN, COUNTS, FAIRFD, RATE_GAPS
 
 HEADLINE = ("auc", "tpr", "fpr", "f_fpr", "f_meo", "f_oae", "f_dp", "es_auc")
 THRESHOLDS = ("deployed", "matched", "0.5", "rematched")
-MOST_SPLITS, MOST_LINES, MOST_COLUMNS = 12, 40, 18
+MOST_SPLITS = 12
 # Rows narrowed to this few metrics show every attribute and group.
 MOST_METRICS_IN_FULL = 4
 UNDER_FLOOR = "†"
-SEE_ALL = "`--json` gives every row."
 
 # A named tuple of the rows' columns, with "" for a missing name.
 Row = Any
 Line = tuple[str, ...]
+Cells = dict[tuple[Line, str], str]
 
 
 def print_rows(rows: pd.DataFrame, *, unfiltered: pd.DataFrame | None = None) -> None:
@@ -77,12 +75,12 @@ def print_comparison(rows: pd.DataFrame, a: str, b: str) -> None:
     for _, part in islice(parts, MOST_SPLITS):
         first = min(set(part["threshold"]) - {""}, key=THRESHOLDS.index)
         found = list(part[part["threshold"].isin(["", first])].itertuples())
-        cells: dict[tuple[Line, str], str] = {}
+        cells: Cells = {}
         for row in found:
-            line = (_label(row.metric), row.attribute)
-            cells[line, "A"], cells[line, "B"] = _percent(row.a), _percent(row.b)
-            cells[line, "B − A"] = _percent(row.difference, "+")
-            cells[line, "95 % interval"] = _interval(row, "+")
+            line = (metric_text(row.metric), row.attribute)
+            cells[line, "A"], cells[line, "B"] = mean_text(row.a), mean_text(row.b)
+            cells[line, "B − A"] = percent(row.difference, "+.1f")
+            cells[line, "95 % interval"] = _interval(row, "+.1f")
             cells[line, "Better"] = _better(row)
         _print_grid(f"{_title(found[0])}{_at(found)}", ("", ""), cells)
     out.print(f"Percent; – is undefined. {SEE_ALL}", style="dim")
@@ -115,13 +113,13 @@ def _named(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _print_points(rows: pd.DataFrame, by_seed: bool) -> None:
     attributes = [name for name in rows["attribute"].unique() if name]
-    about = ""
+    about = sizes = ""
     if attributes and rows["metric"].nunique() > MOST_METRICS_IN_FULL:
         attribute = "intersection" if "intersection" in attributes else attributes[-1]
         is_headline = rows["metric"].isin(HEADLINE) & rows["attribute"].isin(["", attribute])
         if (is_headline := is_headline & (rows["group"] == "")).any():
             counts = rows[rows["metric"].isin(COUNTS) & (rows["attribute"] == attribute)]
-            rows, about = rows[is_headline], f", gaps by {attribute}{_group_sizes(counts)}"
+            rows, about, sizes = rows[is_headline], f", gaps by {attribute}", _group_sizes(counts)
     order = {name: place for place, name in enumerate(HEADLINE)}
     found = sorted(rows.itertuples(), key=lambda row: order.get(row.metric, len(order)))
     params = {row.point: getattr(row, "params", {}) for row in found}
@@ -130,30 +128,32 @@ def _print_points(rows: pd.DataFrame, by_seed: bool) -> None:
     ladder = len({(row.perturbation, row.level) for row in found}) > 1
 
     def line(row: Row) -> Line:
-        values = [_setting(params[row.point].get(key, "")) for key in varying]
+        values = [value_text(params[row.point].get(key, "")) for key in varying]
         return (row.point, *values, *[str(row.seed)] * by_seed, *[_condition(row)] * ladder)
 
     def column(row: Row) -> str:
         of = () if about else (row.attribute, row.group)
-        return "\n".join([_label(row.metric), *of]).strip()
+        return "\n".join([metric_text(row.metric), *of]).strip()
 
     heads = ("point", *varying, *["seed"] * by_seed, *["images"] * ladder)
     title = _place(found[0]) if ladder else _title(found[0])
-    _print_grid(f"{title}{_at(found)}{about}", heads, _cells(found, line, column))
+    _print_grid(f"{title}{_at(found)}{about}", heads, _cells(found, line, column), sizes)
 
 
 def _group_sizes(counts: pd.DataFrame) -> str:
     sizes = {(row.group, row.metric): row.value for row in counts.itertuples()}
     groups = islice(dict.fromkeys(group for group, _ in sizes), MOST_COLUMNS)
     listed = [f"{g} {'/'.join(f'{sizes.get((g, n), 0):,.0f}' for n in COUNTS)}" for g in groups]
-    return f"\nreals/fakes: {', '.join(listed)}" if listed else ""
+    return f"reals/fakes: {', '.join(listed)}" if listed else ""
 
 
 def _print_detail(rows: list[Row], by_seed: bool) -> None:
     title = _title(rows[0]) + (f", seed {rows[0].seed}" if by_seed else "")
     first = min({row.threshold for row in rows} - {""}, key=THRESHOLDS.index, default="")
     rates = [r for r in rows if (r.group or not r.attribute) and r.threshold in ("", first)]
-    cells = _cells(rates, lambda r: (r.attribute, r.group or "all"), lambda r: _label(r.metric))
+    cells = _cells(
+        rates, lambda r: (r.attribute, r.group or "all"), lambda r: metric_text(r.metric)
+    )
     _print_grid(f"{title}{_at(rates)}", ("", "group"), cells)
 
     gaps = [row for row in rows if row.attribute and not row.group]
@@ -167,15 +167,13 @@ def _print_detail(rows: list[Row], by_seed: bool) -> None:
     )
     cells = _cells(
         ordered,
-        lambda row: ("Pooled FPR" if row.metric == "fpr" else _label(row.metric),),
+        lambda row: ("Pooled FPR" if row.metric == "fpr" else metric_text(row.metric),),
         lambda row: f"{row.attribute}\n{row.threshold}".strip(),
     )
     _print_grid(f"{title}, across groups", ("",), cells)
 
 
-def _cells(
-    rows: Iterable[Row], line: Callable[[Row], Line], column: Callable[[Row], str]
-) -> dict[tuple[Line, str], str]:
+def _cells(rows: Iterable[Row], line: Callable[[Row], Line], column: Callable[[Row], str]) -> Cells:
     gathered = defaultdict(list)
     for row in rows:
         gathered[line(row), column(row)].append(row)
@@ -183,87 +181,31 @@ def _cells(
 
 
 def _cell(runs: list[Row]) -> str:
-    """Write one value, or the mean over seeds, which is undefined if one of them is."""
-    first, values = runs[0], [row.value for row in runs]
-    if any(map(math.isnan, values)):
-        return "–"
-    if first.metric in COUNTS:
+    first, text = runs[0], mean_text(*(row.value for row in runs))
+    if first.metric in COUNTS and text != UNDEFINED:
         return f"{first.value:,.0f}"
-    if len(values) > 1:
-        return f"{_percent(fmean(values))} ±{_percent(stdev(values))}"
-    mark = UNDER_FLOOR if first.value <= first.floor else ""
-    return f"{mark}{_percent(first.value)} {_interval(first)}".strip()
+    if runs[1:] or text == UNDEFINED:
+        return text
+    return f"{UNDER_FLOOR if first.value <= first.floor else ''}{text} {_interval(first)}".strip()
 
 
-def _print_grid(title: str, heads: Sequence[str], cells: dict[tuple[Line, str], str]) -> None:
-    """Print a table, in several parts if it is wider than the terminal."""
-    if not cells:
-        return
-    out = console()
-    lines = list(dict.fromkeys(line for line, _ in cells))
+def _print_grid(title: str, heads: Line, cells: Cells, caption: str = "") -> None:
     columns = list(dict.fromkeys(column for _, column in cells))
-    hidden = {"lines": len(lines) - MOST_LINES, "columns": len(columns) - MOST_COLUMNS}
-    lines, columns = lines[:MOST_LINES], columns[:MOST_COLUMNS]
-    room = out.width - sum(_width(texts) for texts in zip(heads, *lines, strict=True))
-    parts: list[list[str]] = []
-    left = 0
-    for column in columns:
-        width = _width([column, *(cells.get((line, column), "") for line in lines)])
-        if width > left:
-            parts.append([])
-            left = room
-        parts[-1].append(column)
-        left -= width
-
-    first, *rest = title.split("\n")
-    out.print(_printable(first), style="bold")
-    for text in rest:
-        out.print(_printable(text), style="dim")
-    for part in parts:
-        table = Table(
-            *(Column(_printable(head), overflow="fold") for head in heads),
-            *(Column(_printable(name), justify="right", no_wrap=True) for name in part),
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-            padding=(0, 1, 0, 0),
-        )
-        for line in lines:
-            table.add_row(*map(_printable, line), *(cells.get((line, name), "") for name in part))
-        out.print(table, "")
-    for noun, count in hidden.items():
-        if count > 0:
-            out.print(f"{count:,} more {noun} are not shown. {SEE_ALL}\n", style="dim")
+    lines = [
+        (*line, *(cells.get((line, column), "") for column in columns))
+        for line in dict.fromkeys(line for line, _ in cells)
+    ]
+    print_table(Table.of([*heads, *columns], lines, names=len(heads), title=title, caption=caption))
 
 
-def _width(texts: Iterable[str]) -> int:
-    return 2 + max(cell_len(line) for text in texts for line in text.split("\n"))
-
-
-def _printable(text: str) -> str:
-    """Blank control characters, with which a name could steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
-
-
-def _percent(value: float, sign: str = "") -> str:
-    return "–" if math.isnan(value) else f"{100 * value:{sign}.1f}"
-
-
-def _interval(row: Row, sign: str = "") -> str:
-    return "" if math.isnan(row.low) else f"[{_percent(row.low, sign)}, {_percent(row.high, sign)}]"
+def _interval(row: Row, style: str = ".1f") -> str:
+    return "" if math.isnan(row.low) else f"[{percent(row.low, style)}, {percent(row.high, style)}]"
 
 
 def _better(row: Row) -> str:
     if not (row.low > 0 or row.high < 0):
         return "" if math.isnan(row.low) else "unclear"
     return "B" if (row.low > 0) == BUILT_IN[row.metric].higher_is_better else "A"
-
-
-def _setting(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def _label(metric: str) -> str:
-    return BUILT_IN[metric].label if metric in BUILT_IN else metric
 
 
 def _place(row: Row) -> str:

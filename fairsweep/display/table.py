@@ -1,7 +1,7 @@
-"""One table model, which the page, LaTeX and CSV all show."""
+"""One table model, which the terminal, Markdown, the page, LaTeX and CSV all show."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ class Column(NamedTuple):
     group: str
     label: str
     sign: str = ""
+    is_text: bool = False
 
 
 @dataclass
@@ -69,6 +70,37 @@ class Table:
     stubs: tuple[str, str]
     columns: Sequence[Column]
     rows: Sequence[Row]
+
+    @classmethod
+    def of(
+        cls,
+        heads: Sequence[str | Column],
+        lines: Iterable[Sequence[str | int]],
+        *,
+        names: int = 1,
+        title: str = "",
+        caption: str = "",
+    ) -> "Table":
+        """Make a table of texts and counts, whose first `names` columns say what a line is of."""
+        stub, *columns = (
+            Column("", head, is_text=number < names) if isinstance(head, str) else head
+            for number, head in enumerate(heads)
+        )
+        rows = [
+            Row("", str(label), [Cell(v, v) if isinstance(v, str) else Cell.count(v) for v in rest])
+            for label, *rest in lines
+        ]
+        return cls(title, title, caption, ("", stub.label), columns, rows)
+
+    def texts(self) -> list[tuple[Column, list[str]]]:
+        """Return each column with its texts, the stubs too, for a medium that has no spans."""
+        blocks, labels = [row.block for row in self.rows], [row.label for row in self.rows]
+        found = [(Column("", self.stubs[0], is_text=True), blocks)] * any(blocks)
+        found.append((Column("", self.stubs[1], is_text=True), labels))
+        for number, column in enumerate(self.columns):
+            cells = (row.cells[number] for row in self.rows)
+            found.append((column, [cell.text + cell.marks for cell in cells]))
+        return found
 
     def groups(self) -> list[tuple[str, int]]:
         """Return the upper header as names and widths; nothing if no column has a group."""

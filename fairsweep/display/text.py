@@ -4,6 +4,8 @@ import json
 import math
 from typing import Any
 
+import numpy as np
+
 from fairsweep.metrics.catalog import BUILT_IN
 
 UNDEFINED = "–"
@@ -19,8 +21,19 @@ def metric_text(metric: str) -> str:
     return BUILT_IN[metric].label if metric in BUILT_IN else metric
 
 
-def percent(value: float, style: str = ".2f") -> str:
-    return UNDEFINED if math.isnan(value) else format(100 * value, style).replace("-", "−")
+def percent(value: float | None, style: str = ".2f") -> str:
+    if value is None or math.isnan(value):
+        return UNDEFINED
+    return format(100 * value, style).replace("-", "−")
+
+
+def mean_text(*values: float | None) -> str:
+    """Write one run's value, or the mean ±sd over seeds, which is undefined if one of them is."""
+    seeds = np.array(values, dtype=float)
+    text = percent(seeds.mean(), ".1f")
+    return (
+        f"{text} ±{percent(seeds.std(ddof=1), '.1f')}" if values[1:] and text != UNDEFINED else text
+    )
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,11 +1,11 @@
 """The model card: one run's results by group and under damage, in Markdown."""
 
 import json
-import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
+from fairsweep.display.markdown import escape, pipe_table
+from fairsweep.display.table import Table
+from fairsweep.display.text import mean_text, metric_text, percent
 from fairsweep.export.description import Description
 from fairsweep.metrics.catalog import BUILT_IN
 from fairsweep.results.block import MATCHED, REMATCHED, RowKey
@@ -26,7 +26,7 @@ def model_card(about: Description, suite: Suite, measurement: Measurement) -> st
     ]
     parts = [
         f"# Deepfake detector {about.point}, seed {about.seed}",
-        *(f"> {_plain(warning)}" for warning in about.warnings),
+        *(f"> {escape(warning)}" for warning in about.warnings),
         *_origin(about),
         *_usage(about),
         "## Results",
@@ -39,7 +39,7 @@ def model_card(about: Description, suite: Suite, measurement: Measurement) -> st
         "The threshold holds for images like the validation images. On other cameras, crops, "
         "compression or forgery methods, measure the rates again. The groups are the data's own "
         "labels, and say nothing of people whom the data lacks. A flag is no proof of forgery.",
-        *(f"- {_plain(note)}" for note in about.notes),
+        *(f"- {escape(note)}" for note in about.notes),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -52,9 +52,11 @@ def _origin(about: Description) -> Iterator[str]:
         **about.params,
         **{f"Digest of {name}": dataset["digest"] for name, dataset in about.data.items()},
     }
-    yield _table(["Setting", "Value"], facts.items())
-    values = zip(about.objectives, map(_percent, about.val), map(_percent, about.test), strict=True)
-    yield _table(["Objective", "Validation", "Test"], values)
+    # Settings are given in full, so that they can be typed again.
+    texts = (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in facts.values())
+    yield _table(["Setting", "Value"], zip(facts, texts, strict=True))
+    values = (map(mean_text, split) for split in (about.val, about.test))
+    yield _table(["Objective", "Validation", "Test"], zip(about.objectives, *values, strict=True))
 
 
 def _usage(about: Description) -> Iterator[str]:
@@ -64,11 +66,11 @@ def _usage(about: Description) -> Iterator[str]:
     yield f"```\nfairsweep predict THIS_FOLDER IMAGES --out scores.csv{trust}\n```"
     yield (
         f"It takes a face crop as upright RGB, resized to {steps.image_size} × {steps.image_size} "
-        f"({_plain(steps.interpolation)}) without cropping, scaled to 0..1, and normalised with "
+        f"({escape(steps.interpolation)}) without cropping, scaled to 0..1, and normalised with "
         f"mean {steps.mean} and sd {steps.std}. Its score is a logit, higher for fakes. "
         f"**An image is flagged at a score of {about.threshold:.6g} or more**, which flags at most "
-        f"{100 * about.target_fpr:g} % of the reals in the clean validation split of "
-        f"{_plain(about.train_on)}."
+        f"{percent(about.target_fpr, 'g')} % of the reals in the clean validation split of "
+        f"{escape(about.train_on)}."
     )
     yield (
         "If the folder has a `model.onnx`, it takes `images`, resized RGB as uint8 in the shape "
@@ -86,19 +88,19 @@ class _Results:
             [f"{split.dataset}/{split.split}", *self._cells(number, POOLED)]
             for number, split in enumerate(self._suite.splits)
         ]
-        return _table(["Split", *_labels(POOLED)], rows)
+        return _table(["Split", *map(metric_text, POOLED)], rows)
 
     def details(self, number: int) -> Iterator[str]:
         split = self._suite.splits[number]
-        place = _plain(f"{split.dataset}/{split.split}")
+        place = escape(f"{split.dataset}/{split.split}")
         if split.attributes:
             yield f"### By group, {place}"
             keys = self._measurement.layout[number]
             groups = [key[:2] for key in keys if key.metric == "n_real" and key.group is not None]
-            rows = [[*group, *self._cells(number, POOLED, *group)] for group in groups]
-            yield _table(["Attribute", "Group", *_labels(POOLED)], rows)
+            rows = [[*map(str, group), *self._cells(number, POOLED, *group)] for group in groups]
+            yield _table(["Attribute", "Group", *map(metric_text, POOLED)], rows)
             rows = [[name, *self._cells(number, GAPS, name)] for name in split.attributes]
-            yield _table(["Attribute", *_labels(GAPS)], rows)
+            yield _table(["Attribute", *map(metric_text, GAPS)], rows)
             least = self._suite.min_group_size
             yield f"A gap leaves out groups with under {least} images of the class that it needs."
         if split.conditions[1:]:
@@ -111,39 +113,23 @@ class _Results:
 
     def _damaged(self, number: int) -> str:
         split = self._suite.splits[number]
-        columns = {BUILT_IN[name].label: _key(name) for name in POOLED[2:]}
+        columns = {metric_text(name): _key(name) for name in POOLED[2:]}
         for attribute in split.attributes[-1:]:
             columns[f"F_FPR ({attribute})"] = _key("f_fpr", attribute)
             columns["Rematched"] = RowKey(attribute, None, REMATCHED, "f_fpr")
-        ladders = [map(_percent, self._measurement.ladder(number, k)) for k in columns.values()]
+        ladders = [map(mean_text, self._measurement.ladder(number, k)) for k in columns.values()]
         rows = [[*c[:2], *cells] for c, *cells in zip(split.conditions, *ladders, strict=True)]
         return _table(["Damage", "Level", *columns], rows)
 
     def _cells(self, number: int, metrics: Sequence[str], *group: str | None) -> Iterator[str]:
         for metric in metrics:
             value = self._measurement.ladder(number, _key(metric, *group))[0]
-            yield f"{value:,.0f}" if metric.startswith("n_") else _percent(value)
+            yield f"{value:,.0f}" if metric.startswith("n_") else mean_text(value)
 
 
 def _key(metric: str, attribute: str | None = None, group: str | None = None) -> RowKey:
     return RowKey(attribute, group, MATCHED if BUILT_IN[metric].needs_threshold else None, metric)
 
 
-def _labels(metrics: Sequence[str]) -> list[str]:
-    return [BUILT_IN[metric].label for metric in metrics]
-
-
-def _percent(value: float | None) -> str:
-    return "–" if value is None or math.isnan(value) else f"{100 * value:.1f}"
-
-
-def _table(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
-    lines = [map(_plain, header), ["---"] * len(header), *(map(_plain, row) for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _plain(value: Any) -> str:
-    """Return a value as one line in which Markdown finds no markup."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    markup = r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(markup, lambda found: f"\\{found[0]}", " ".join(text.split()))
+def _table(heads: Sequence[str], lines: Iterable[Sequence[str | int]]) -> str:
+    return pipe_table(Table.of(heads, lines))

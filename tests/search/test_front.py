@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rich.console import Console
 
 import fairsweep
 from fairsweep.cli.fronts import print_front
@@ -118,7 +117,7 @@ def test_front_gives_the_mean_and_sd_of_the_result_rows(tiny, cli):
 
 @pytest.mark.parametrize("copies", [1, 2])
 def test_the_table_fits_eighty_columns(tiny, capsys, monkeypatch, copies):
-    monkeypatch.setattr("fairsweep.display.front.console", lambda: Console(width=80))
+    monkeypatch.setattr("fairsweep.display.terminal.UNWRAPPED_WIDTH", 80)
     monkeypatch.setattr(tiny.results.record, "objectives", tiny.results.record.objectives * copies)
     print_front(tiny.results, "knee")
     text = capsys.readouterr().out
