@@ -1,7 +1,9 @@
 """Atomic writes, and the ledger that keeps fairsweep from overwriting the user's files."""
 
+import fcntl
 import hashlib
 import json
+import os
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
@@ -28,7 +30,8 @@ class Ledger:
     """A folder, with the list of the files in it that fairsweep wrote.
 
     A file is ours if the list has its name with its digest, so one that was edited is not. The
-    list is added to before any file is moved into place, so a kill leaves none disowned.
+    list is added to before any file is moved into place, so a kill leaves none disowned, and
+    is then cut down to the files that are there.
     """
 
     FILE = ".fairsweep-files.jsonl"
@@ -38,12 +41,7 @@ class Ledger:
         if folder.exists() and not folder.is_dir():
             raise InputError("this is not a folder.", "Name a folder to write to.", folder)
         self.folder = folder
-        self._written: set[tuple[str, str]] = set()
-        listed = folder / self.FILE
-        for line in listed.read_bytes().splitlines() if listed.is_file() else ():
-            with suppress(ValueError, TypeError):
-                name, digest = json.loads(line)
-                self._written.add((name, digest))
+        self._written = self._listed()
 
     def is_ours(self, file: Path) -> bool:
         name = file.relative_to(self.folder).as_posix()
@@ -67,13 +65,20 @@ class Ledger:
             yield staged
             # What was made on another machine brings a list of its own.
             (staged / self.FILE).unlink(missing_ok=True)
-            names = [file.relative_to(staged) for file in files_in(staged)]
-            self.check(self.folder / name for name in names)
-            self._make_way(staged)
-            self._enter({(name.as_posix(), _digest(staged / name)) for name in names})
-            for name in names:
-                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (staged / name).replace(self.folder / name)
+            if fresh := {f.relative_to(staged).as_posix(): _digest(f) for f in files_in(staged)}:
+                with _turn_in(self.folder):
+                    self._take_in(staged, fresh)
+
+    def _take_in(self, staged: Path, fresh: dict[str, str]) -> None:
+        self._written = self._listed()
+        self.check(self.folder / name for name in fresh)
+        self._make_way(staged)
+        self._list({*self._written, *fresh.items()})
+        for name in fresh:
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (staged / name).replace(self.folder / name)
+        current = {(name, fresh.get(name, digest)) for name, digest in self._written}
+        self._list({(name, digest) for name, digest in current if (self.folder / name).exists()})
 
     def _may_replace(self, file: Path) -> bool:
         return self.is_ours(file)
@@ -81,10 +86,20 @@ class Ledger:
     def _make_way(self, staged: Path) -> None:
         """Remove those of our files that the staged ones make stale."""
 
-    def _enter(self, files: set[tuple[str, str]]) -> None:
-        with (self.folder / self.FILE).open("a", encoding="utf-8") as listed:
-            listed.writelines(f"\n{json.dumps(file)}" for file in sorted(files - self._written))
-        self._written |= files
+    def _listed(self) -> set[tuple[str, str]]:
+        """Read lines of JSON, each a name with its digest, or a list of such pairs."""
+        file, found = self.folder / self.FILE, set[tuple[str, str]]()
+        for line in file.read_bytes().splitlines() if file.is_file() else ():
+            with suppress(ValueError, TypeError, LookupError):
+                entry = json.loads(line)
+                pairs = [entry] if isinstance(entry[0], str) else entry
+                found |= {(str(name), str(digest)) for name, digest in pairs}
+        return found
+
+    def _list(self, files: set[tuple[str, str]]) -> None:
+        with replacing(self.folder / self.FILE) as partial:
+            partial.write_text(json.dumps(sorted(files)), encoding="utf-8")
+        self._written = files
 
 
 class OutputFile(Ledger):
@@ -111,6 +126,18 @@ class OutputFile(Ledger):
 
 def files_in(folder: Path) -> list[Path]:
     return sorted(filter(Path.is_file, folder.rglob("*")))
+
+
+@contextmanager
+def _turn_in(folder: Path) -> Iterator[None]:
+    """Wait for other commands that are changing this folder's list."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
 
 
 def _digest(file: Path) -> str:

@@ -9,7 +9,6 @@ import typer
 
 from fairsweep.cli import data, exporting, fronts, launching, reading, reporting, scoring, upkeep
 from fairsweep.cli.forwarding import forwarded
-from fairsweep.cli.ui import ui
 from fairsweep.display.terminal import note
 from fairsweep.errors import InputError
 
@@ -35,7 +34,7 @@ for command in (
     exporting.export,
     exporting.predict,
     reporting.report,
-    ui,
+    reading.ui,
     scoring.score,
     scoring.compare,
     upkeep.clean,

@@ -7,25 +7,14 @@ from typing import Annotated
 
 import typer
 
-from fairsweep.cli.data import (
-    Columns,
-    Groups,
-    Labels,
-    Overwrite,
-    Root,
-    StripPrefix,
-    parse_columns,
-    parse_labels,
-)
-from fairsweep.cli.fronts import PickOption
-from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
+from fairsweep.cli import options
 from fairsweep.display.terminal import note, print_json
 
 
 def export(
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where the folders go.")],
-    name: NameArgument = None,
-    pick: PickOption = None,
+    out: options.OutFolder,
+    name: options.NameArgument = None,
+    pick: options.PickOption = None,
     points: Annotated[
         list[str] | None,
         typer.Option("--point", metavar="POINT[:SEED]", help="Export this instead. Repeatable."),
@@ -38,8 +27,8 @@ def export(
         str | None,
         typer.Option(metavar="NAME", help="Add each to this model in MLflow's registry."),
     ] = None,
-    as_json: JsonOption = False,
-    workspace: WorkspaceOption = None,
+    as_json: options.JsonOption = False,
+    workspace: options.WorkspaceOption = None,
 ) -> None:
     """Write a self-contained model folder for each run on the front, and an index."""
     from fairsweep.api import exporting
@@ -72,14 +61,14 @@ def predict(
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", help="Images, folders or manifests.")
     ],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="CSV", help="The scores to write.")],
+    out: options.OutCsv,
     split: Annotated[str | None, typer.Option(help="Only a manifest's rows of this split.")] = None,
-    root: Root = None,
-    strip_prefix: StripPrefix = None,
-    groups: Groups = None,
-    labels: Labels = None,
-    columns: Columns = None,
-    overwrite: Overwrite = False,
+    root: options.Root = None,
+    strip_prefix: options.StripPrefix = None,
+    groups: options.Groups = None,
+    labels: options.Labels = None,
+    columns: options.Columns = None,
+    overwrite: options.Overwrite = False,
     precision: Annotated[
         str, typer.Option(help="float32, bfloat16, or auto for bfloat16 where it is faster.")
     ] = "float32",
@@ -98,8 +87,8 @@ def predict(
         strip_prefix=strip_prefix or "",
         groups=groups,
         split=split,
-        labels=parse_labels(labels),
-        columns=parse_columns(columns),
+        labels=options.parse_labels(labels),
+        columns=options.parse_columns(columns),
         overwrite=overwrite,
     )
     unreadable = scored.attrs["unreadable"]

@@ -4,20 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
+from fairsweep.cli.options import JsonOption, NameArgument, PickOption, WorkspaceOption
 from fairsweep.display.terminal import note, print_json
 
 if TYPE_CHECKING:
     from fairsweep.results.sweep import SweepResults
-
-PickOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="RULE",
-        help="Choose one point on validation: knee, or fairest:0.01 for the fairest whose AUC is "
-        "within 0.01 of the highest.",
-    ),
-]
 
 
 def front(
@@ -29,10 +20,9 @@ def front(
 ) -> None:
     """Show the points that no other beats on validation, with test beside them."""
     from fairsweep.api.fronts import described_fronts
-    from fairsweep.results.sweep import SweepResults
-    from fairsweep.store.workspace import Workspace
+    from fairsweep.api.sweeps import open_sweep
 
-    results = SweepResults.open(Workspace(workspace), name)
+    results = open_sweep(name, workspace)
     for text in results.notes(brief=True):
         note(text)
     if as_json:

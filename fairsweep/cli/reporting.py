@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fairsweep.cli.options import JsonOption, WorkspaceOption
+from fairsweep.cli.options import JsonOption, OutFolder, WorkspaceOption
 from fairsweep.display.terminal import console, note, print_json
 from fairsweep.errors import InputError
 
@@ -15,7 +15,7 @@ def report(
         list[str] | None,
         typer.Argument(metavar="[NAME]...", help="Sweeps, or score files. Default: the latest."),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("report"),
+    out: OutFolder = Path("report"),
     scores: Annotated[
         list[str] | None,
         typer.Option(metavar="[LABEL=]CSV", help="An outside detector's scores, as a method."),
@@ -33,9 +33,9 @@ def report(
 ) -> None:
     """Write one page, and each figure and table as files for a paper."""
     from fairsweep.api import reporting
-    from fairsweep.store.workspace import Workspace
+    from fairsweep.api.sweeps import sweep_names
 
-    known = Workspace(workspace).names()
+    known = sweep_names(workspace)
     files = [n for n in names or () if n not in known and n.lower().endswith((".csv", ".tsv"))]
     with console(stderr=True).status("Comparing") as status:
         written = reporting.report(

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fairsweep.cli.data import Attributes, Columns, Groups, Labels, parse_columns, parse_labels
-from fairsweep.cli.options import JsonOption, WorkspaceOption
+from fairsweep.cli import options
 from fairsweep.display.terminal import note, print_json
 
 if TYPE_CHECKING:
@@ -36,21 +35,19 @@ Threshold = Annotated[
 
 def score(
     file: Annotated[Path, typer.Argument(metavar="CSV", help="A manifest with a `score` column.")],
-    intervals: Annotated[
-        bool, typer.Option("--intervals", help="Add 95 % intervals, and each gap's noise floor.")
-    ] = False,
+    intervals: options.Intervals = False,
     threshold: Threshold = None,
     target_fpr: Annotated[float, TARGET_FPR] = 0.1,
     min_group_size: Annotated[int, MIN_GROUP_SIZE] = 10,
-    attributes: Attributes = None,
-    groups: Groups = None,
-    labels: Labels = None,
-    columns: Columns = None,
+    attributes: options.Attributes = None,
+    groups: options.Groups = None,
+    labels: options.Labels = None,
+    columns: options.Columns = None,
     kind: Kind = None,
     resamples: Resamples = 1000,
     seed: Seed = 0,
-    as_json: JsonOption = False,
-    workspace: WorkspaceOption = None,
+    as_json: options.JsonOption = False,
+    workspace: options.WorkspaceOption = None,
 ) -> None:
     """Measure any detector from a table of its scores: AUC, rates by group, and fairness gaps."""
     from fairsweep.api import scoring
@@ -64,8 +61,8 @@ def score(
         min_group_size=min_group_size,
         attributes=attributes or None,
         groups=groups,
-        labels=parse_labels(labels),
-        columns=parse_columns(columns),
+        labels=options.parse_labels(labels),
+        columns=options.parse_columns(columns),
         kind=kind,
         resamples=resamples,
         seed=seed,
@@ -78,15 +75,15 @@ def compare(
     b: Side,
     target_fpr: Annotated[float | None, TARGET_FPR] = None,
     min_group_size: Annotated[int | None, MIN_GROUP_SIZE] = None,
-    attributes: Attributes = None,
-    groups: Groups = None,
-    labels: Labels = None,
-    columns: Columns = None,
+    attributes: options.Attributes = None,
+    groups: options.Groups = None,
+    labels: options.Labels = None,
+    columns: options.Columns = None,
     kind: Kind = None,
     resamples: Resamples = 1000,
     seed: Seed = 0,
-    as_json: JsonOption = False,
-    workspace: WorkspaceOption = None,
+    as_json: options.JsonOption = False,
+    workspace: options.WorkspaceOption = None,
 ) -> None:
     """Show the paired difference B − A, with a 95 % interval over videos and seeds."""
     from fairsweep.api import scoring
@@ -100,8 +97,8 @@ def compare(
         min_group_size=min_group_size,
         attributes=attributes or None,
         groups=groups,
-        labels=parse_labels(labels),
-        columns=parse_columns(columns),
+        labels=options.parse_labels(labels),
+        columns=options.parse_columns(columns),
         kind=kind,
         resamples=resamples,
         seed=seed,

@@ -23,7 +23,6 @@ UNDER_FLOOR = "†"
 # A named tuple of the rows' columns, with "" for a missing name.
 Row = Any
 Line = tuple[str, ...]
-Cells = dict[tuple[Line, str], str]
 
 
 def print_rows(rows: pd.DataFrame, *, unfiltered: pd.DataFrame | None = None) -> None:
@@ -75,14 +74,9 @@ def print_comparison(rows: pd.DataFrame, a: str, b: str) -> None:
     for _, part in islice(parts, MOST_SPLITS):
         first = min(set(part["threshold"]) - {""}, key=THRESHOLDS.index)
         found = list(part[part["threshold"].isin(["", first])].itertuples())
-        cells: Cells = {}
-        for row in found:
-            line = (metric_text(row.metric), row.attribute)
-            cells[line, "A"], cells[line, "B"] = mean_text(row.a), mean_text(row.b)
-            cells[line, "B − A"] = percent(row.difference, "+.1f")
-            cells[line, "95 % interval"] = _interval(row, "+.1f")
-            cells[line, "Better"] = _better(row)
-        _print_grid(f"{_title(found[0])}{_at(found)}", ("", ""), cells)
+        heads = ("", "", "A", "B", "B − A", "95 % interval", "Better")
+        title = f"{_title(found[0])}{_at(found)}"
+        print_table(Table.of(heads, map(_difference, found), names=2, title=title))
     out.print(f"Percent; – is undefined. {SEE_ALL}", style="dim")
 
 
@@ -127,17 +121,15 @@ def _print_points(rows: pd.DataFrame, by_seed: bool) -> None:
     varying = [key for key in keys if len({str(p.get(key)) for p in params.values()}) > 1]
     ladder = len({(row.perturbation, row.level) for row in found}) > 1
 
-    def line(row: Row) -> Line:
+    def place(row: Row) -> tuple[Line, str]:
         values = [value_text(params[row.point].get(key, "")) for key in varying]
-        return (row.point, *values, *[str(row.seed)] * by_seed, *[_condition(row)] * ladder)
-
-    def column(row: Row) -> str:
+        line = (row.point, *values, *[str(row.seed)] * by_seed, *[_condition(row)] * ladder)
         of = () if about else (row.attribute, row.group)
-        return "\n".join([metric_text(row.metric), *of]).strip()
+        return line, "\n".join([metric_text(row.metric), *of]).strip()
 
     heads = ("point", *varying, *["seed"] * by_seed, *["images"] * ladder)
     title = _place(found[0]) if ladder else _title(found[0])
-    _print_grid(f"{title}{_at(found)}{about}", heads, _cells(found, line, column), sizes)
+    _print_grid(f"{title}{_at(found)}{about}", heads, found, place, sizes)
 
 
 def _group_sizes(counts: pd.DataFrame) -> str:
@@ -151,10 +143,7 @@ def _print_detail(rows: list[Row], by_seed: bool) -> None:
     title = _title(rows[0]) + (f", seed {rows[0].seed}" if by_seed else "")
     first = min({row.threshold for row in rows} - {""}, key=THRESHOLDS.index, default="")
     rates = [r for r in rows if (r.group or not r.attribute) and r.threshold in ("", first)]
-    cells = _cells(
-        rates, lambda r: (r.attribute, r.group or "all"), lambda r: metric_text(r.metric)
-    )
-    _print_grid(f"{title}{_at(rates)}", ("", "group"), cells)
+    _print_grid(f"{title}{_at(rates)}", ("", "group"), rates, _by_group)
 
     gaps = [row for row in rows if row.attribute and not row.group]
     columns = dict.fromkeys((r.attribute, r.threshold) for r in gaps if r.threshold)
@@ -165,19 +154,36 @@ def _print_detail(rows: list[Row], by_seed: bool) -> None:
         [row._replace(threshold=row.threshold or first) for row in [*gaps, *beside]],
         key=lambda row: (rank.get(row.threshold, 0), row.metric in FAIRFD, row.metric != "fpr"),
     )
-    cells = _cells(
-        ordered,
-        lambda row: ("Pooled FPR" if row.metric == "fpr" else metric_text(row.metric),),
-        lambda row: f"{row.attribute}\n{row.threshold}".strip(),
-    )
-    _print_grid(f"{title}, across groups", ("",), cells)
+    _print_grid(f"{title}, across groups", ("",), ordered, _by_metric)
 
 
-def _cells(rows: Iterable[Row], line: Callable[[Row], Line], column: Callable[[Row], str]) -> Cells:
-    gathered = defaultdict(list)
+def _by_group(row: Row) -> tuple[Line, str]:
+    return (row.attribute, row.group or "all"), metric_text(row.metric)
+
+
+def _by_metric(row: Row) -> tuple[Line, str]:
+    name = "Pooled FPR" if row.metric == "fpr" else metric_text(row.metric)
+    return (name,), f"{row.attribute}\n{row.threshold}".strip()
+
+
+def _print_grid(
+    title: str,
+    heads: Line,
+    rows: Iterable[Row],
+    place: Callable[[Row], tuple[Line, str]],
+    caption: str = "",
+) -> None:
+    """`place` gives a row's line and column. Rows in one place are of several seeds."""
+    runs = defaultdict(list)
     for row in rows:
-        gathered[line(row), column(row)].append(row)
-    return {place: _cell(runs) for place, runs in gathered.items()}
+        runs[place(row)].append(row)
+    cells = {at: _cell(found) for at, found in runs.items()}
+    columns = list(dict.fromkeys(column for _, column in cells))
+    lines = [
+        (*line, *(cells.get((line, column), "") for column in columns))
+        for line in dict.fromkeys(line for line, _ in cells)
+    ]
+    print_table(Table.of([*heads, *columns], lines, names=len(heads), title=title, caption=caption))
 
 
 def _cell(runs: list[Row]) -> str:
@@ -189,13 +195,9 @@ def _cell(runs: list[Row]) -> str:
     return f"{UNDER_FLOOR if first.value <= first.floor else ''}{text} {_interval(first)}".strip()
 
 
-def _print_grid(title: str, heads: Line, cells: Cells, caption: str = "") -> None:
-    columns = list(dict.fromkeys(column for _, column in cells))
-    lines = [
-        (*line, *(cells.get((line, column), "") for column in columns))
-        for line in dict.fromkeys(line for line, _ in cells)
-    ]
-    print_table(Table.of([*heads, *columns], lines, names=len(heads), title=title, caption=caption))
+def _difference(row: Row) -> Line:
+    values = mean_text(row.a), mean_text(row.b), percent(row.difference, "+.1f")
+    return metric_text(row.metric), row.attribute, *values, _interval(row, "+.1f"), _better(row)
 
 
 def _interval(row: Row, style: str = ".1f") -> str:

@@ -10,7 +10,7 @@ import pytest
 import fairsweep
 from fairsweep import InputError
 from fairsweep.api.outside_scores import read_outside
-from fairsweep.report.folder import RECEIPT, Folder
+from fairsweep.report.folder import Folder
 from fairsweep.report.study import Study, check_mergeable
 from fairsweep.results.sweep import SweepResults
 
@@ -177,8 +177,8 @@ def test_another_page_is_refused_before_any_work(tmp_path):
 
 def test_a_receipt_cannot_reach_outside_the_folder(tmp_path):
     Folder(tmp_path).write({"kept.csv": b"1"})
-    ((_, digest),) = json.loads((tmp_path / RECEIPT).read_text())
+    ((_, digest),) = json.loads((tmp_path / Folder.FILE).read_text())
     (tmp_path / "out").mkdir()
-    (tmp_path / "out" / RECEIPT).write_text(json.dumps([["../kept.csv", digest]]))
+    (tmp_path / "out" / Folder.FILE).write_text(json.dumps([["../kept.csv", digest]]))
     Folder(tmp_path / "out").write({"index.html": b""})
     assert (tmp_path / "kept.csv").exists()
