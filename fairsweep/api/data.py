@@ -193,8 +193,8 @@ def _write(table: pd.DataFrame, out: Path, notes: list[str], drop_repeats: bool)
         fate = "are left out" if drop_repeats else "are kept; --drop-repeats leaves them out"
         notes = [*notes, f"{is_repeat.sum():,} repeated rows {fate}."]
         table = table[~is_repeat] if drop_repeats else table
-    if "video" not in table and "video" not in table.attrs["unchecked"]:
-        table = table.assign(video=NONE)  # so that nobody is asked again
+    if "video" not in table.attrs["unchecked"]:  # the rest are stills; nobody is asked again
+        table = table.assign(video=table["video"].fillna(NONE) if "video" in table else NONE)
     table = table.drop(columns=POSSIBLE_VIDEO, errors="ignore")
     first = [column for column in COLUMNS if column in table]
     native = table[[*first, *table.columns.drop(first)]].assign(

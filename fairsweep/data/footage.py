@@ -6,11 +6,11 @@ from collections import defaultdict
 import pandas as pd
 
 from fairsweep.data.cells import extract, map_distinct
-from fairsweep.data.spellings import VIDEO_ENDING
+from fairsweep.data.spellings import VIDEO_ENDING, name_key
 
 FFPP_METHODS = ("deepfakes", "face2face", "faceswap", "neuraltextures", "faceshifter")
 CLASS_NAMES = "|".join((*FFPP_METHODS, "youtube-real", "youtube", "celeb-real", "celeb-synthesis"))
-_AROUND_NAME = re.compile(rf"^(?:\d+_)?(?:{CLASS_NAMES})_|^\d_(?=\d\d(?:_\d\d)?__)|{VIDEO_ENDING}")
+_BEFORE_NAME = re.compile(rf"^(?:\d+_)?(?:{CLASS_NAMES})_|^\d_(?=\d\d(?:_\d\d)?__)")
 # A fake's name, and the names of the real videos that it was made from, its footage first.
 _ORIGINALS = (
     (re.compile(r"(\d{3})_(\d{3})"), (r"\1", r"\2")),  # FF++
@@ -26,9 +26,14 @@ _FAMILIES = {
 }
 
 
+def without_number(paths: pd.Series, before: str, count: int = 1) -> pd.Series:
+    """Return each path without its ending and last numbers, each of which follows `before`."""
+    return extract(paths, rf"(?i)^(?P<found>.*?[^/])(?:(?:{before})[0-9]+){{{count}}}\.[a-z]+$")
+
+
 def videos_from_frames(paths: pd.Series) -> pd.Series:
     """Return each file's name without its `_<frame>.png`, where it has one."""
-    return extract(paths, r"(?P<found>[^/]+)_[0-9]+\.[A-Za-z]+$")
+    return without_number(extract(paths, "(?P<found>[^/]+)$"), "_")
 
 
 def methods_from_paths(paths: pd.Series) -> pd.Series:
@@ -49,8 +54,7 @@ def families_from_paths(paths: pd.Series) -> pd.Series:
 
 def bare_name(video: str) -> str:
     """Return a video's name as its data set gives it: `0_Deepfakes_300_304` is `300_304`."""
-    name = _AROUND_NAME.sub("", video.lower().replace("\\", "/").rpartition("/")[2])
-    return name.lstrip("0").zfill(3) if name.isdigit() else name
+    return name_key(_BEFORE_NAME.sub("", name_key(video).rpartition("/")[2]))
 
 
 def originals(table: pd.DataFrame) -> pd.DataFrame:

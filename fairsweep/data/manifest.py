@@ -10,7 +10,7 @@ from fairsweep.data import cells
 from fairsweep.data.annotations import decode_annotations
 from fairsweep.data.attributes import blank_notes
 from fairsweep.data.deepfakebench import read_index
-from fairsweep.data.frames import FROM_PATH, NONE
+from fairsweep.data.frames import FROM_PATH, NONE, from_path
 from fairsweep.data.labels import parse_labels
 from fairsweep.data.spellings import with_one_spelling
 from fairsweep.data.tables import column_name, read_table
@@ -30,6 +30,7 @@ ALIASES = {
     "label": ("target", "is_fake"),
     "video": (
         "video_id",
+        "videoid",
         "video_name",
         "videoname",
         "video_path",
@@ -64,7 +65,7 @@ def read_manifest(
 
     `labels` gives the values that mean `real` and `fake`, and `columns` the file's own name for
     each of our columns, or `folder`, `prefix` or `none`. `attrs["names_videos"]` is false if
-    nothing says whether the images are frames.
+    of some image nothing says whether it is a frame.
     """
     needed = [name for name, is_needed in (("path", need_path), ("label", need_label)) if is_needed]
     columns = {column_name(ours): column_name(own) for ours, own in (columns or {}).items()}
@@ -76,7 +77,7 @@ def read_manifest(
         chosen_groups = {
             name: named[name] for name in GROUP_COLUMNS if name in columns and name in named
         }
-        names_videos = "video" in decoded and bool(decoded["video"].notna().any())
+        names_videos = "video" in decoded and bool(decoded["video"].notna().all())
         table = _typed(decoded.assign(**chosen_groups), labels)
         # A score file may hold several data sets, each with its own way to write groups.
         parts = table["dataset"].fillna("") if with_scores and "dataset" in table else None
@@ -145,16 +146,8 @@ def _with_native_names(
         table["path"] = table["path"].str.replace("\\", "/", regex=False)
     for ours, own in columns.items():
         if own in FROM_PATH and own not in text:
-            table[ours] = _from_path(table, own, ours)
+            table[ours] = from_path(table.get("path"), own, ours)
     return table.assign(video=NONE) if columns.get("video") == NONE else table
-
-
-def _from_path(table: pd.DataFrame, part: str, name: str) -> pd.Series:
-    found = FROM_PATH[part](table["path"]) if "path" in table else None
-    if found is None or found.isna().all():
-        cause = f"no image's path has a {part} to stand for `{name}`."
-        raise InputError(cause, "A folder is `a` in a/7.png, and a prefix is `a` in a_7.png.")
-    return found
 
 
 def _typed(table: pd.DataFrame, labels: Mapping[str, Any] | None) -> pd.DataFrame:

@@ -116,6 +116,7 @@ def _seen_rows(file: Path, digests: FileDigests | None) -> pd.DataFrame:
         return table
     table = table.assign(path=absolute_paths(table["path"], file.parent))
     if not table.attrs["names_videos"]:
-        table, _ = with_videos(table, table["path"].notna())
+        is_open = table["path"].notna() & (table["video"].isna() if "video" in table else True)
+        table, _ = with_videos(table, is_open)
     found = digests.inspect(table["path"].dropna().tolist())[0] if digests else {}
     return table.assign(digest=table["path"].map(found).astype("str"))

@@ -58,7 +58,7 @@ def read_sources(config: DatasetConfig, *, anchor_unfound: bool = True) -> pd.Da
     if config.videos:
         table, list_notes = assign_splits(table, config.videos)
         notes += list_notes
-    is_open = table.pop(_IS_OPEN)
+    is_open = table.pop(_IS_OPEN) & (table["video"].isna() if "video" in table else True)
     video_notes: list[str] = []
     if is_open.any():
         table, video_notes = with_videos(table, is_open, are_listed=are_listed)

@@ -19,17 +19,19 @@ _SYNONYMS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
-def name_keys(names: pd.Series) -> pd.Series:
+def name_key(name: str) -> str:
     """Return what is equal for two names of one video or identity.
 
     Case, a video file's ending and the zeros that a spreadsheet drops do not count. Folders do:
     FF++'s methods give different videos the same name.
     """
-    codes, distinct = pd.factorize(names)
-    keys = pd.Series(distinct, dtype="str").str.lower().str.replace("\\", "/", regex=False)
-    keys = keys.str.replace(VIDEO_ENDING, "", regex=True)
-    keys = keys.str.replace(r"^0+([0-9])", r"\1", regex=True)
-    return pd.Series(keys.array.take(codes, allow_fill=True), names.index)
+    key = name.lower().replace("\\", "/")
+    key = re.sub(VIDEO_ENDING, "", key) if "." in key else key
+    return key.lstrip("0") or "0" if key.isdigit() else key
+
+
+def name_keys(names: pd.Series) -> pd.Series:
+    return map_distinct(names, name_key)
 
 
 def with_one_name(names: pd.Series) -> pd.Series:
