@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairsweep.config.experiment import INTERSECTION
 from fairsweep.data.cells import group_name, map_distinct
-from fairsweep.data.spellings import UNIT_COLUMNS, with_one_name
+from fairsweep.data.spellings import UNIT_COLUMNS, kind_of, with_one_name, with_one_spelling
 from fairsweep.data.tables import column_name
 from fairsweep.errors import InputError, suggest
 from fairsweep.metrics.samples import UNKNOWN, Partition, Samples
@@ -39,7 +39,7 @@ def partition(table: pd.DataFrame, attribute: str) -> Partition:
             needed = "" if len(columns) == 1 else f", which {attribute!r} needs"
             fix = suggest(column, set(table.columns) - {"path", "digest", "score"})
             raise InputError(f"the manifest has no column {column!r}{needed}.", fix)
-    parts = [_by_value(map_distinct(table[column], group_name)) for column in columns]
+    parts = [_by_value(_groups(table, column)) for column in columns]
     return parts[0] if len(parts) == 1 else _crossed(parts)
 
 
@@ -66,6 +66,12 @@ def blank_notes(table: pd.DataFrame, attributes: Iterable[str]) -> list[str]:
         for column in columns
         if column in table and (count := int(table[column].isna().sum()))
     ]
+
+
+def _groups(table: pd.DataFrame, column: str) -> pd.Series:
+    groups = map_distinct(table[column], group_name)
+    # Our own columns got one spelling when they were read.
+    return groups if kind_of(column) in (None, column) else with_one_spelling(groups, column)
 
 
 def _is_filled(table: pd.DataFrame, column: str) -> bool:

@@ -25,6 +25,8 @@ _UNCHECKED = {
     "identity": "identities (there is no `identity` column)",
     "content": "images' content (they were not read)",
     "datasets": "the other data sets (`train_on` does not say which one is trained on)",
+    "dataset_names": "videos with the names of training videos "
+    "(if they are the same, name the training manifest in `model.trained_on`)",
     "checkpoint": "what the checkpoint was trained on (name it in `model.trained_on`)",
     "checkpoint_names": "names that the checkpoint met with other images "
     "(if this is the same data, name its manifest in `model.trained_on`)",

@@ -18,6 +18,11 @@ _ORIGINALS = (
     (re.compile(r"(\d+)_\d+__(.+)__.+"), (r"\1__\2",)),  # DFD
     (re.compile(r"(.+)_fake"), (r"\1",)),  # UADFV
 )
+# What any data set may call its videos: a short word or common ones, and a number or two.
+_COMMON_NAME = (
+    r"(?:real|fake|video|clip|sample|subject|person|scene|train|test|[-_ ])*[a-z]{0,3}[-_ ]?"
+    r"(?:[0-9]+|[0-9]{1,2}[-_][a-z]*[0-9]{1,4})(?:[-_](?:real|fake))?"
+)
 _FAMILIES = {
     "ffpp": r"ff\+\+|ffpp|faceforensics",
     "dfdc": r"dfdc",
@@ -55,6 +60,19 @@ def families_from_paths(paths: pd.Series) -> pd.Series:
 def bare_name(video: str) -> str:
     """Return a video's name as its data set gives it: `0_Deepfakes_300_304` is `300_304`."""
     return name_key(_BEFORE_NAME.sub("", name_key(video).rpartition("/")[2]))
+
+
+def are_same_videos(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    """Say whether two data sets share names that chance does not explain, with the same labels."""
+    if "video" not in first or "video" not in second:
+        return False
+    ours, theirs = (
+        rows["label"].groupby(map_distinct(rows["video"], bare_name)).max()
+        for rows in (first, second)
+    )
+    shared = ours.index.intersection(theirs.index)
+    shared = shared[~shared.str.fullmatch(_COMMON_NAME)]
+    return bool((ours[shared] == theirs[shared]).mean() > 0.9)
 
 
 def originals(table: pd.DataFrame) -> pd.DataFrame:

@@ -17,10 +17,11 @@ LABELS = {
     **dict.fromkeys(("1", "true", "yes"), "fake"),
 }
 ROWS_COMPARED = 2000
-MOST_CONTRADICTED = 0.1  # fewer rows are misfiled images, not another convention
+MOST_MISFILED = 0.1  # more images in the other class's folder are another convention
 _CLASS_OF_WORD = {
     **dict.fromkeys(("real", "original", "pristine", "authentic", "genuine", "bonafide"), "real"),
     **dict.fromkeys(("fake", "deepfake", "synthesis", "synthetic", "manipulated"), "fake"),
+    **dict.fromkeys(("ai", "generated", "forged"), "fake"),
 }
 _TRUTH_HEADER = re.compile(r"(?!.*pred).*(label|class|type|kind|category|truth|target)")
 _CLASS_IN_PATH = (
@@ -63,11 +64,14 @@ def _refuse_contradiction(table: pd.DataFrame, classes: pd.Series) -> None:
     )
     chosen = np.random.default_rng(0).permutation(coded)[:ROWS_COMPARED]
     rows = table.iloc[np.sort(chosen)]
-    for witness, said in _witnesses(rows):
+    for witness, said, is_sure in _witnesses(rows):
         said = said.dropna()
         differs = said != classes[said.index]
+        # A detector's verdict or the audio's label differs at times; a convention, in each class.
+        is_other = differs.groupby(said).mean().min() > 0.5
+        is_other |= is_sure and differs.mean() > MOST_MISFILED
         # One class alone may be the name of a folder that holds everything.
-        if differs.mean() > MOST_CONTRADICTED and (said.nunique() == 2 or differs.all()):
+        if is_other and (said.nunique() == 2 or differs.all()):
             line = differs.idxmax()
             raise InputError(
                 f"the label {rows['label'][line]} would mean {classes[line]}, but {witness} says "
@@ -78,16 +82,32 @@ def _refuse_contradiction(table: pd.DataFrame, classes: pd.Series) -> None:
             )
 
 
-def _witnesses(rows: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
-    """Yield what else in the rows tells their class."""
+def _witnesses(rows: pd.DataFrame) -> Iterator[tuple[str, pd.Series, bool]]:
+    """Yield what else in the rows tells their class, and whether it can mean nothing else."""
     for name in filter(_TRUTH_HEADER.match, rows.columns):
-        yield f"`{name}`", map_distinct(rows[name], lambda word: _CLASS_OF_WORD.get(word.lower()))
+        said = map_distinct(rows[name], lambda word: _CLASS_OF_WORD.get(word.lower()))
+        yield f"`{name}`", said, False
     if "is_real" in rows:
         other = {"real": "fake", "fake": "real"}
         said = map_distinct(rows["is_real"], lambda flag: other.get(LABELS.get(code_of(flag), "")))
-        yield "`is_real`", said
+        yield "`is_real`", said, True
     if "path" in rows:
         words = pd.Series(index=rows.index, dtype="str")
         for pattern in _CLASS_IN_PATH:
             words = words.fillna(extract(rows["path"].str.lower(), f"^(?:.*/)?{pattern}"))
-        yield "the image's path", map_distinct(words, _CLASS_OF_WORD.get)
+        said = map_distinct(words, _CLASS_OF_WORD.get)
+        yield "the image's path", said, True
+        said = said.fillna(map_distinct(rows["path"], _class_named))
+        # With one class, or with words for fakes alone, the word may be in the project's name.
+        if rows["label"].nunique() > 1 and (said == "real").any():
+            yield "the image's path", said, False
+
+
+def _class_named(path: str) -> str | None:
+    """Return the class in the last part of a path that has words for just one."""
+    for part in reversed(path.split("/")):
+        words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", part)
+        classes = {_CLASS_OF_WORD.get(word.lower().removesuffix("s")) for word in words} - {None}
+        if len(classes) == 1:
+            return classes.pop()
+    return None

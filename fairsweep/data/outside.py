@@ -11,10 +11,12 @@ from fairsweep.data import provenance
 from fairsweep.data.checks import unchecked_note
 from fairsweep.data.datasets import Dataset
 from fairsweep.data.digests import FileDigests
+from fairsweep.data.footage import are_same_videos
 from fairsweep.data.frames import NONE, with_videos
-from fairsweep.data.leaks import Leak, find_leaks_into
+from fairsweep.data.leaks import Leak, find_leaks_into, is_among
 from fairsweep.data.manifest import read_manifest
 from fairsweep.data.sources import absolute_paths
+from fairsweep.data.spellings import name_keys
 from fairsweep.data.video_lists import is_json, read_json, read_video_list
 from fairsweep.errors import InputError, suggest
 
@@ -78,8 +80,12 @@ def with_outside_leaks(dataset: Dataset, training: Dataset | None, past: Past) -
     if training and training.name != dataset.name:
         for split, into in (("train", ("val", "test")), ("val", ("test",))):
             seen = training.table[training.table["split"] == split]
-            found = find_leaks_into(table, seen, f"{training.name}/{split}", by_name=False)
-            leaks += [leak for leak in found if leak.splits[1] in into]
+            rows, source = table[table["split"].isin(into)], f"{training.name}/{split}"
+            seen = seen.drop(columns="identity", errors="ignore")
+            found = find_leaks_into(rows, seen, source, by_name=are_same_videos(seen, rows))
+            leaks += found
+            if all(leak.kind != "video" for leak in found) and _share_video_names(seen, rows):
+                unchecked = ["dataset_names"]
     if past.listed is not None:
         leaks += find_leaks_into(table, past.listed, "model.trained_on", by_name=True)
     if past.recorded is not None:
@@ -101,6 +107,12 @@ def with_outside_leaks(dataset: Dataset, training: Dataset | None, past: Past) -
         problems.append(InputError(cause, fix))
     leaks, unchecked = [*dataset.leaks, *leaks], [*dataset.unchecked, *unchecked]
     return replace(dataset, leaks=leaks, notes=notes, problems=problems, unchecked=unchecked)
+
+
+def _share_video_names(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    if "video" not in first or "video" not in second:
+        return False
+    return bool(is_among(name_keys(second["video"]), name_keys(first["video"])).any())
 
 
 def _seen_rows(file: Path, digests: FileDigests | None) -> pd.DataFrame:

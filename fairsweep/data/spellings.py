@@ -17,6 +17,7 @@ _SYNONYMS: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "race": {"white": ("caucasian",), "black": ("africanamerican",), "others": ("other",)},
 }
+_HEADER_WORDS = {"sex": "gender", "gender": "gender", "race": "race", "ethnicity": "race"}
 
 
 def name_key(name: str) -> str:
@@ -45,9 +46,15 @@ def with_one_name(names: pd.Series) -> pd.Series:
     return pd.Series(first.array.take(codes, allow_fill=True), names.index, name=names.name)
 
 
+def kind_of(column: str) -> str | None:
+    """Return `gender` or `race` for a header that means one, such as `perceived_sex`."""
+    return _HEADER_WORDS.get(column.rpartition("_")[2])
+
+
 def with_one_spelling(groups: pd.Series, column: str) -> pd.Series:
     """Merge the spellings of each group. A column with one for each keeps its own."""
-    synonyms = {word: name for name, words in _SYNONYMS.get(column, {}).items() for word in words}
+    known = _SYNONYMS.get(kind_of(column) or "", {})
+    synonyms = {word: name for name, words in known.items() for word in words}
     spellings = defaultdict(list)
     for value in sorted(groups.dropna().unique()):
         word = re.sub(r"(?<=[a-z])[ _.-]+(?=[a-z]|$)", "", value)

@@ -22,6 +22,10 @@ FLAGS = "img_path,label,ismale,isasian,iswhite,isblack"
         ("path,label", "fake/0_real/v/a.png,true", "fake/1_fake/v/b.png,false"),
         ("path,label", "images/01_real.png,1", "images/01_fake.png,0"),
         ("path,label", "real/a.png,1"),
+        ("path,label", "real_faces/a.png,1", "fake_faces/b.png,0"),
+        ("path,label", "RealImages/a.png,1", "AI-images/b.png,0"),
+        ("path,label", "original/a.png,1", "manipulated/b.png,0"),
+        ("path,label", "real_and_fake/originals/a.png,1", "real_and_fake/flux/b.png,0"),
     ],
 )
 def test_a_one_that_means_real_is_refused_until_it_is_said(table, lines):
@@ -38,10 +42,24 @@ def test_a_one_that_means_real_is_refused_until_it_is_said(table, lines):
         ("path,label", "real/a.png,0", "real/fake/b.png,1"),
         ("path,label,predicted_label", "a.png,0,fake", "b.png,1,real"),
         ("path,label,forgery", "a.png,0,faceswap", "b.png,1,faceswap"),
+        ("path,label", "deepfake_data/ffhq/a.png,0", "deepfake_data/flux/b.png,1"),
+        ("path,label", "real/original/a.png,0", "fake/original/b.png,1"),
     ],
 )
 def test_other_uses_of_the_classes_names_contradict_nothing(table, lines):
     assert read_manifest(table(*lines))["label"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("header", ["classification", "model_label", "audio_label"])
+def test_a_column_contradicts_only_where_most_rows_disagree(table, header):
+    def read(wrong):
+        said = [("real", "fake")[(n + (n < wrong)) % 2] for n in range(20)]
+        rows = (f"{n}.png,{n % 2},{word}" for n, word in enumerate(said))
+        return read_manifest(table(f"path,label,{header}", *rows))
+
+    assert read(wrong=8)["label"].tolist() == [0, 1] * 10
+    with pytest.raises(InputError, match="disagree in 80%"):
+        read(wrong=16)
 
 
 def test_one_means_real(data, cases):
@@ -114,6 +132,19 @@ def test_spellings_of_one_group_are_merged(table, column, cells, groups):
 def test_codes_among_words_are_refused(table, column, code, word):
     with pytest.raises(InputError, match="may or may not be one group"):
         read_manifest(table(f"path,label,{column}", f"a.png,0,{code}", f"b.png,0,{word}"))
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "groups"),
+    [
+        ("sex", "F female male", ["female", "male"]),
+        ("perceived_ethnicity", "caucasian white asian", ["asian", "white"]),
+        ("size", "m medium man", ["m", "man", "medium"]),
+    ],
+)
+def test_spellings_are_merged_under_other_headers(data, table, column, cells, groups):
+    file = table(f"path,label,{column}", *(f"a.png,0,{cell}" for cell in cells.split()))
+    assert list(data("check", file, "--attribute", column)["groups"][column]) == groups
 
 
 def test_spellings_are_merged_over_files_but_not_over_a_score_files_data_sets(data, table):

@@ -18,12 +18,12 @@ SPLIT_OF_VIDEO = ["train"] * 6 + ["val"] * 2 + ["test"] * 2
 def faces(tmp_path):
     """Write a manifest of ten videos, `0000` to `0009`. `shade` makes the images differ."""
 
-    def write(name, splits=SPLIT_OF_VIDEO, shade=0, frame=lambda video: 0):
+    def write(name, splits=SPLIT_OF_VIDEO, shade=0, frame=lambda video: 0, video_name="{:04}"):
         rows = []
         for video, split in enumerate(splits):
             path = f"{shade}-{video}-{frame(video)}.png"
             Image.new("RGB", (4, 4), (shade, video, frame(video))).save(tmp_path / path)
-            rows.append((path, video % 2, split, f"{video:04}", f"Person {video}"))
+            rows.append((path, video % 2, split, video_name.format(video), f"Person {video}"))
         columns = ["path", "label", "split", "video", "identity"]
         pd.DataFrame(rows, columns=columns).to_csv(tmp_path / f"{name}.csv", index=False)
         return {name: {"manifest": str(tmp_path / f"{name}.csv")}}
@@ -73,6 +73,22 @@ def test_check_finds_the_leaks_that_a_launch_finds(faces, checked, table):
         {("video", "model.trained_on", "test", 1)},
         [],
     )
+
+
+@pytest.mark.parametrize("name", ["studio{:05}", "00{}_870", "id3_id{}_0001", "aqpnv{}jfhk.mp4"])
+def test_re_encoded_copies_are_found_by_their_names(faces, checked, name):
+    copies = faces("c40", ["test"] * 10, shade=1, video_name=name)
+    assert checked(datasets=faces("c23", video_name=name) | copies) == (
+        {("video", "c23/train", "test", 6), ("video", "c23/val", "test", 2)},
+        [],
+    )
+
+
+@pytest.mark.parametrize("name", ["{:04}", "video_{}", "v{}", "s1_take{}"])
+def test_common_names_pass_and_are_listed_as_unchecked(faces, checked, name):
+    other = faces("b", ["test"] * 10, shade=1, video_name=name)
+    assert checked(datasets=faces("a", video_name=name) | other) == (set(), ["dataset_names"])
+    assert checked(datasets=faces("a", video_name="other{}") | other) == (set(), [])
 
 
 @pytest.mark.parametrize("weights", ["", "/model.safetensors"])
