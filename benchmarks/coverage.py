@@ -21,6 +21,7 @@ from fairsweep.metrics.samples import Samples
 from fairsweep.results.block import RowKey, measure_block
 from fairsweep.results.comparison import compare_block
 from fairsweep.results.intervals import block_intervals
+from fairsweep.results.scores import Rules, Scored
 
 ATTRIBUTES = ("gender", "intersection")
 SETTINGS = {"target_fpr": 0.1, "min_group_size": 10}
@@ -77,7 +78,7 @@ def paired_study(samples: Samples, draws: int) -> None:
             common, *own = _noise(samples, share, 3, rng) / np.sqrt(2)
             a, b = ((mean + common + noise)[None] for mean, noise in zip(means, own, strict=True))
             found, values = compare_block(
-                a, b, samples, matched_a=None, matched_b=None, keys=keys, resamples=300, **SETTINGS
+                Scored(a, samples), Scored(b, samples), Rules(**SETTINGS), keys=keys, resamples=300
             )
             truth = np.array([true_b[key] - true_a[key] for key in found])
             hits.append((values[:, 3] <= truth) & (truth <= values[:, 4]))
@@ -128,7 +129,7 @@ def _trial(samples: Samples, scores: NDArray, truth: dict[RowKey, float]) -> lis
     values = values[:, [layout.index(key) for key in keys]]
     low, high, floor = np.stack(
         [
-            block_intervals(row, samples, keys, matched=None, seed=draw, **SETTINGS)
+            block_intervals(row, samples, keys, seed=draw, **SETTINGS)
             for draw, row in enumerate(scores)
         ]
     ).transpose(2, 0, 1)

@@ -18,7 +18,8 @@ import pandas as pd
 from fairsweep.api.scoring import score
 from fairsweep.data.attributes import samples_of
 from fairsweep.results.block import measure_block, thresholds_of
-from fairsweep.results.intervals import RESAMPLES, block_intervals
+from fairsweep.results.intervals import RESAMPLES
+from fairsweep.results.scores import Rules, Scored
 
 ATTRIBUTES = ("gender", "race", "intersection")
 SETTINGS = {"target_fpr": 0.1, "min_group_size": 10}
@@ -56,8 +57,8 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def ours(table: pd.DataFrame) -> None:
     samples, scores = samples_of(table, ATTRIBUTES), table["score"].to_numpy()
-    keys, _ = measure_block(scores[None], samples, matched=np.array([MATCHED]), **SETTINGS)
-    block_intervals(scores, samples, keys, matched=MATCHED, **SETTINGS)
+    block, rules = Scored(scores[None], samples, np.array([[MATCHED, 1]])), Rules(**SETTINGS)
+    block.bounds(block.measure(rules)[0], rules)
 
 
 def fairlearn(table: pd.DataFrame, resamples: int) -> None:

@@ -1,14 +1,14 @@
 """The verb `report`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from fairsweep.api.outside_scores import read_outside
 from fairsweep.errors import InputError
 from fairsweep.report.document import Document
 from fairsweep.report.folder import PAGE, Folder
+from fairsweep.report.outside import ScoreFiles, labelled, read_outside
 from fairsweep.report.study import Study, check_mergeable
 from fairsweep.results.pick import KNEE
 from fairsweep.results.sweep import SweepResults
@@ -35,7 +35,7 @@ class Reported:
 def report(
     *names: str,
     out: StrPath,
-    scores: Mapping[str, StrPath] | Sequence[StrPath] = (),
+    scores: ScoreFiles = (),
     pick: str = KNEE,
     images: bool = False,
     umap: bool = False,
@@ -53,10 +53,8 @@ def report(
     space, folder = Workspace(workspace), Folder(Path(out).expanduser())
     sweeps = [SweepResults.open(space, name) for name in dict.fromkeys(names or [None])]
     check_mergeable(sweeps)
-    notes: list[str] = []
-    outside = [read_outside(label, file, sweeps, notes) for label, file in _labelled(scores)]
+    outside = [read_outside(label, file, sweeps) for label, file in labelled(scores)]
     study = Study(sweeps, outside, rule=pick, images=images, umap=umap)
-    study.notes += notes
     document = Document(study, on_section)
     folder.write(document.files)
     fault = None
@@ -71,11 +69,3 @@ def report(
         notes=list(dict.fromkeys(study.notes)),
         mlflow_fault=fault,
     )
-
-
-def _labelled(scores: Mapping[str, StrPath] | Sequence[StrPath]) -> list[tuple[str, Path]]:
-    if isinstance(scores, Mapping):
-        return [(label, Path(file)) for label, file in scores.items()]
-    files = [Path(file) for file in ([scores] if isinstance(scores, str | Path) else scores)]
-    stems = [file.stem for file in files]
-    return [(str(f) if stems.count(f.stem) > 1 else f.stem, f) for f in dict.fromkeys(files)]

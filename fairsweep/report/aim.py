@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from fairsweep.config.experiment import INTERSECTION
 from fairsweep.metrics.arrays import Values
-from fairsweep.report.contenders import Contender, Place, Scored
 from fairsweep.results.block import MATCHED, RowKey
-from fairsweep.results.front import WORST
+from fairsweep.results.front import criterion_places
+from fairsweep.results.places import Place
+from fairsweep.results.scores import Scored, Scores
 from fairsweep.store.record import Criterion
 
 
@@ -28,24 +29,24 @@ class Aim:
         """Turns a value into a cost."""
         return -1 if self.higher_is_better else 1
 
-    def values(self, contender: Contender) -> Values:
+    def values(self, contender: Scores) -> Values:
         return self.sign * self._costs(contender).max(axis=0)
 
-    def worst_place(self, contender: Contender) -> Place:
+    def worst_place(self, contender: Scores) -> Place:
         return self.places[int(self._costs(contender).mean(axis=1).argmax())]
 
-    def scored(self, contender: Contender) -> Scored:
+    def scored(self, contender: Scores) -> Scored:
         """Return each seed's scores in its worst place. The places share their images."""
         worst = self._costs(contender).argmax(axis=0)
         blocks = {number: contender.scored(self.places[number]) for number in set(worst)}
         scores = [blocks[number].scores[seed] for seed, number in enumerate(worst)]
         return replace(blocks[worst[0]], scores=np.stack(scores))
 
-    def _costs(self, contender: Contender) -> NDArray[np.float64]:
+    def _costs(self, contender: Scores) -> NDArray[np.float64]:
         return self.sign * np.array([contender.values(place, self.key) for place in self.places])
 
 
-def aim_of(objectives: Sequence[Criterion], contender: Contender) -> Aim | None:
+def aim_of(objectives: Sequence[Criterion], contender: Scores) -> Aim | None:
     """Return the first objective that names an attribute; only with none, F_FPR at home."""
     for each in objectives:
         if each.attribute:
@@ -58,19 +59,10 @@ def aim_of(objectives: Sequence[Criterion], contender: Contender) -> Aim | None:
     return next(found, None)
 
 
-def _places(objective: Criterion, contender: Contender) -> list[Place]:
+def _places(objective: Criterion, contender: Scores) -> list[Place]:
     """Return the objective's conditions on test, or on validation if test lacks any of them."""
-    dataset = objective.dataset or contender.suite.train_on
-    val, test = (
-        [
-            place
-            for place in contender.places()
-            if place[:2] == (dataset, split)
-            and objective.perturbation in (WORST, place.perturbation)
-            and objective.level in (None, place.level)
-        ]
-        for split in ("val", "test")
-    )
+    dataset = objective.dataset or contender.train_on
+    val, test = (criterion_places(objective, contender, split) for split in ("val", "test"))
     if not objective.dataset and val == [Place(dataset, "val")]:
         return [contender.home]
     return test if len(test) >= len(val) > 0 else val or [Place(dataset)]

@@ -11,11 +11,13 @@ from fairsweep.display.text import counted, percent
 from fairsweep.report import verdicts
 from fairsweep.report.aim import Aim
 from fairsweep.report.choices import Choice, Swept
-from fairsweep.report.contenders import Difference, Place, Trained
+from fairsweep.report.contenders import Trained
 from fairsweep.report.names import places_text, row_text
 from fairsweep.report.study import Study
-from fairsweep.report.verdicts import Fault, Trial, judge, threshold_breaks
+from fairsweep.report.verdicts import Fault, Ruling, judge, threshold_breaks
 from fairsweep.results.block import REMATCHED
+from fairsweep.results.comparison import Difference
+from fairsweep.results.places import Place
 
 QUESTIONS = (
     "Which point should I take?",
@@ -67,21 +69,21 @@ def answers_of(study: Study) -> Iterator[Answers]:
 def _answers(title: str, sweep: Swept, choice: Choice, rule: str) -> Answers:
     point, aim = choice.point, sweep.aim(choice.point)
     aimed = tuple(aim.places if aim else [point.home])
-    trials = {}
+    rulings = {}
     for places in dict.fromkeys([aimed, *((place,) for place in _places(point))]):
         # Elsewhere the matched threshold may flag nothing, which would read as perfect fairness.
         is_away = places not in (aimed, (point.home,))
         judged = aim
         if aim and aim.key.threshold and is_away:
             judged = replace(aim, key=aim.key._replace(threshold=REMATCHED))
-        trials[places] = judge(choice.baseline, point, places, judged)
+        rulings[places] = judge(choice.baseline, point, places, judged)
     replies = [
         _which(sweep, choice, rule),
-        _cost(trials[point.home,], choice),
-        _gain(trials[aimed], choice, aim),
-        _holds([trial for places, trial in trials.items() if places != aimed], choice),
+        _cost(rulings[point.home,], choice),
+        _gain(rulings[aimed], choice, aim),
+        _holds([ruling for places, ruling in rulings.items() if places != aimed], choice),
     ]
-    evidence = _evidence(title, trials, choice, aim) if aim else ""
+    evidence = _evidence(title, rulings, choice, aim) if aim else ""
     return Answers(title, list(zip(QUESTIONS, replies, strict=True)), evidence)
 
 
@@ -113,7 +115,7 @@ def _which(sweep: Swept, choice: Choice, rule: str) -> Answer:
     return Answer(point.label, detail)
 
 
-def _cost(home: Trial, choice: Choice) -> Answer:
+def _cost(home: Ruling, choice: Choice) -> Answer:
     if home.auc is None:
         return Answer("Unknown", f"AUC is undefined on {places_text([home.place])}.")
     auc = home.auc
@@ -125,62 +127,62 @@ def _cost(home: Trial, choice: Choice) -> Answer:
     return Answer(headline if auc.is_clear else f"{headline}, within noise", detail, tone)
 
 
-def _gain(trial: Trial, choice: Choice, aim: Aim | None) -> Answer:
-    point, (headline, tone) = choice.point, GAINS[trial.verdict]
-    where = places_text(aim.places if aim else [trial.place])
-    said = [f"It {_fault_text(trial.fault)}." if trial.fault else ""]
-    if aim is None or trial.gap is None:
+def _gain(ruling: Ruling, choice: Choice, aim: Aim | None) -> Answer:
+    point, (headline, tone) = choice.point, GAINS[ruling.verdict]
+    where = places_text(aim.places if aim else [ruling.place])
+    said = [f"It {_fault_text(ruling.fault)}." if ruling.fault else ""]
+    if aim is None or ruling.gap is None:
         subject = f"{row_text(aim.key)} is not" if aim else "No gap between groups is"
         said.append(f"{subject} defined on {where}.")
         return Answer(headline, " ".join(filter(None, said)), tone)
     subject = f"{row_text(aim.key)} on {where}{', higher is better' * aim.higher_is_better}"
     if point is choice.baseline:
-        said.append(f"The point is itself the baseline. {subject}: {percent(trial.gap.after)} %.")
+        said.append(f"The point is itself the baseline. {subject}: {percent(ruling.gap.after)} %.")
     else:
-        said += [f"{subject}: {_change(trial.gap)}.", FEW_SEEDS.get(point.seeds, "")]
-    floor = point.floors(trial.place, [aim.key])[aim.key]
+        said += [f"{subject}: {_change(ruling.gap)}.", FEW_SEEDS.get(point.seeds, "")]
+    floor = point.floors(ruling.place, [aim.key])[aim.key]
     if floor >= 0:
         said.append(f"By noise alone, a fair detector shows up to {percent(floor)} %.")
-    if trial.error:
-        said.append(f"The plugin could not be run here: {trial.error:.200}")
-    if trial.place.split == "val":
+    if ruling.error:
+        said.append(f"The plugin could not be run here: {ruling.error:.200}")
+    if ruling.place.split == "val":
         said.append("Test was not measured so, and these images also chose the point.")
     if not aim.is_objective:
         said.append("No objective compares groups.")
     return Answer(headline, " ".join(filter(None, said)), tone)
 
 
-def _holds(trials: Sequence[Trial], choice: Choice) -> Answer:
+def _holds(rulings: Sequence[Ruling], choice: Choice) -> Answer:
     point, names = choice.point, defaultdict(list)
-    for trial in trials:
-        why = f" ({_fault_text(trial.fault)})" if trial.fault else ""
-        names[trial.verdict].append(_name(trial.place, point) + why)
+    for ruling in rulings:
+        why = f" ({_fault_text(ruling.fault)})" if ruling.fault else ""
+        names[ruling.verdict].append(_name(ruling.place, point) + why)
     said = [f"{v.capitalize()}: {', '.join(names[v])}." for v in GAINS if v in names]
     is_alone = point is choice.baseline
-    aucs = [(t.auc.after if is_alone else t.auc.change, t.place) for t in trials if t.auc]
+    aucs = [(t.auc.after if is_alone else t.auc.change, t.place) for t in rulings if t.auc]
     if aucs:
         least, place = min(aucs)
         worst = f"Lowest AUC: {percent(least)} %"
         worst = worst if is_alone else f"Worst change in AUC: {percent(least, '+.2f')}"
         said.append(f"{worst} ({_name(place, point)}).")
     held = len(names.get(verdicts.DETECTS if is_alone else verdicts.FAIRER, ()))
-    headline = f"{'Still detects' if is_alone else 'Clearly fairer'} in {held} of {len(trials)}"
+    headline = f"{'Still detects' if is_alone else 'Clearly fairer'} in {held} of {len(rulings)}"
     for verdict in (verdicts.COLLAPSED, verdicts.LEVELLED):
         headline += f"; {verdict} in {len(names[verdict])}" if verdict in names else ""
-    if not trials:
+    if not rulings:
         headline = "Not measured"
         said = ["Add a data set with a test split, or `evaluate.perturbations`."]
     lines, breaks = [" ".join(said)], threshold_breaks(point)
     if breaks:
         headline += "; the threshold in use breaks"
-        target = percent(point.suite.target_fpr, "g")
+        target = percent(point.rules.target_fpr, "g")
         lines.append(f"The threshold in use, which is set to flag {target} % of reals, breaks:")
         lines += [_break_text(ladder, point) for ladder in breaks[:MOST_BREAKS]]
         lines += [f"And {len(breaks) - MOST_BREAKS} more."] if len(breaks) > MOST_BREAKS else []
-    elif trials:
+    elif rulings:
         lines.append("The threshold in use holds on each test set and at each level.")
     is_bad = breaks or any(GAINS[verdict][1] == "bad" for verdict in names)
-    tone = "bad" if is_bad else "good" if held == len(trials) > 0 else ""
+    tone = "bad" if is_bad else "good" if held == len(rulings) > 0 else ""
     return Answer(headline, "\n".join(lines), tone)
 
 
@@ -212,7 +214,7 @@ def _name(place: Place, point: Trained) -> str:
 
 
 def _evidence(
-    title: str, trials: dict[tuple[Place, ...], Trial], choice: Choice, aim: Aim
+    title: str, rulings: dict[tuple[Place, ...], Ruling], choice: Choice, aim: Aim
 ) -> Table:
     is_alone = choice.point is choice.baseline
     labels = ("Before", "After", "Change")
@@ -220,10 +222,10 @@ def _evidence(
     columns = [Column(group, label) for group, own in groups.items() for label in own]
     columns = [Column("", group) for group in groups] if is_alone else columns
     rows = []
-    for places, trial in trials.items():
-        parts = _cells(trial.auc), _cells(trial.gap), _cells(trial.fpr)[:2]
+    for places, ruling in rulings.items():
+        parts = _cells(ruling.auc), _cells(ruling.gap), _cells(ruling.fpr)[:2]
         cells = [cell for part in parts for cell in (part[:1] if is_alone else part)]
-        rows.append(Row("", places_text(places), [*cells, Cell(trial.verdict, trial.verdict)]))
+        rows.append(Row("", places_text(places), [*cells, Cell(ruling.verdict, ruling.verdict)]))
     caption = "In percent, mean over seeds. "
     caption += "" if is_alone else "Changes have paired 95 % intervals, over videos and seeds. "
     caption += "Below the first row, a gap's threshold is set again on other or damaged reals."

@@ -12,9 +12,12 @@ from fairsweep.config.points import VARIANT
 from fairsweep.display.text import value_text
 from fairsweep.errors import InputError
 from fairsweep.report.aim import Aim, aim_of
-from fairsweep.report.contenders import AUC, Contender, Place, Trained, provenance_of
+from fairsweep.report.contenders import Trained, provenance_of
 from fairsweep.report.names import method_text, settings_text
+from fairsweep.results.block import AUC
 from fairsweep.results.pick import find_fronts
+from fairsweep.results.places import Place
+from fairsweep.results.scores import Scores
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import RunRecord
 
@@ -76,7 +79,7 @@ class Swept:
             base = self.base_of(point)
             base.label = base.label or self._base_label(point)
         is_shared = all(objective.dataset for objective in self.objectives)
-        rivals = _grouped(self.points, lambda point: is_shared or point.suite.train_on)
+        rivals = _grouped(self.points, lambda point: is_shared or point.train_on)
         self.choices = list(map(self._choice, rivals))
         self.families = [
             Family(kin, next((c.point for c in self.choices if c.point in kin), self._best(kin)))
@@ -94,7 +97,7 @@ class Swept:
         label = self._label(family.best, without=free)
         return f"{label} on {family.best.backbone}" if BACKBONE in self.axes else label
 
-    def aim(self, contender: Contender) -> Aim | None:
+    def aim(self, contender: Scores) -> Aim | None:
         return aim_of(self.objectives, contender)
 
     def base_of(self, point: Trained) -> Trained:
@@ -199,4 +202,4 @@ def _is_plain(point: Trained) -> bool:
 
 
 def _validation_auc(point: Trained) -> float:
-    return float(np.nan_to_num(point.mean(Place(point.suite.train_on, "val"), AUC)))
+    return float(np.nan_to_num(point.mean(Place(point.train_on, "val"), AUC)))

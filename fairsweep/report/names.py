@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairsweep.display.text import metric_text, value_text
-from fairsweep.report.contenders import Place
 from fairsweep.results.block import HALF, MATCHED, RowKey
+from fairsweep.results.places import Place
 
 SHORT_KEYS = {
     "align.lambda": "λ",

@@ -9,9 +9,11 @@ from typing import Any
 from fairsweep.display.text import counted
 from fairsweep.errors import InputError
 from fairsweep.report.choices import Swept
-from fairsweep.report.contenders import Contender, Outside, Place, Trained, provenance_of
+from fairsweep.report.contenders import Trained, provenance_of
 from fairsweep.report.names import settings_text
 from fairsweep.results.block import RowKey
+from fairsweep.results.places import Place
+from fairsweep.results.scores import Scores
 from fairsweep.results.sweep import SweepResults
 
 MOST_METHODS = 40
@@ -28,7 +30,7 @@ class Lineup:
     name: str
     title: str
     train_on: str
-    methods: list[Contender]
+    methods: list[Scores]
     gap: RowKey | None
 
     def tests(self) -> list[Place]:
@@ -55,7 +57,7 @@ class Study:
     def __init__(
         self,
         sweeps: Sequence[SweepResults],
-        outside: Sequence[Outside] = (),
+        outside: Sequence[Scores] = (),
         *,
         rule: str,
         images: bool = False,
@@ -76,8 +78,9 @@ class Study:
         self.leaking = list(dict.fromkeys(n for n, each in self.datasets if each.leaks))
         self._numbers: dict[Any, int] = {}
         self.lineups = self._lineups(outside)
+        self.notes += [f"{each.label}: {note}" for each in outside for note in each.notes]
 
-    def number(self, contender: Contender) -> int:
+    def number(self, contender: Scores) -> int:
         """Return the method's place in the palette, which is the same in every figure."""
         return self._numbers.setdefault(_identity(contender), len(self._numbers))
 
@@ -86,7 +89,7 @@ class Study:
             self.notes.append(f"Only the first {most} of {len(items):,} {what} are shown.")
         return list(items[:most])
 
-    def _lineups(self, outside: Sequence[Outside]) -> list[Lineup]:
+    def _lineups(self, outside: Sequence[Scores]) -> list[Lineup]:
         settings: dict[Any, dict[Any, dict[Any, Trained]]] = defaultdict(lambda: defaultdict(dict))
         for sweep in self.sweeps:
             for method in _methods_of(sweep):
@@ -100,8 +103,8 @@ class Study:
         lineups = []
         for (train_on, *rules), by_backbone in settings.items():
             varied = dict(rule for rule in rules if any(rule not in other for other in settings))
-            guests = [each for each in outside if each.suite.train_on == train_on]
-            guests = [each for each in guests if each.rules.items() <= set(rules)]
+            guests = [each for each in outside if each.train_on == train_on]
+            guests = [each for each in guests if each.rules._asdict().items() <= set(rules)]
             for backbone, own in _joined({k: list(v.values()) for k, v in by_backbone.items()}):
                 origin, rest = provenance_of(own), [backbone, settings_text(varied)]
                 unknown = ", ".join(each.label for each in guests if not each.is_training_known)
@@ -152,14 +155,14 @@ def _methods_of(sweep: Swept) -> Iterable[Trained]:
     yield from (choice.point for choice in sweep.choices)
 
 
-def _identity(contender: Contender) -> Any:
+def _identity(contender: Scores) -> Any:
     return contender.models if isinstance(contender, Trained) else contender.label
 
 
 def _setting(sweep: Swept, method: Trained) -> tuple[Any, ...]:
     data = [axis for axis in sweep.axes if axis.startswith("datasets.")]
-    rules = method.rules | {axis: str(method.point.params.get(axis)) for axis in data}
-    return method.suite.train_on, *rules.items()
+    rules = method.rules._asdict() | {axis: str(method.point.params.get(axis)) for axis in data}
+    return method.train_on, *rules.items()
 
 
 def _joined(sets: dict[str | None, list[Trained]]) -> list[tuple[str | None, list[Trained]]]:
@@ -173,7 +176,7 @@ def _joined(sets: dict[str | None, list[Trained]]) -> list[tuple[str | None, lis
     return joined or [(None, alone)]
 
 
-def _tell_apart(methods: Sequence[Contender]) -> None:
+def _tell_apart(methods: Sequence[Scores]) -> None:
     """Add the sweep's name, and failing that the point's, to labels that repeat."""
     for mark in (lambda method: method.results.record.name, lambda method: method.point.id):
         marks = defaultdict(set)

@@ -14,17 +14,12 @@ from numpy.typing import NDArray
 from fairsweep.metrics.arrays import Values
 from fairsweep.metrics.catalog import BUILT_IN, COUNTS
 from fairsweep.report.aim import Aim
-from fairsweep.report.contenders import (
-    AUC,
-    Contender,
-    Difference,
-    Place,
-    Trained,
-    differences,
-    paired,
-)
+from fairsweep.report.contenders import Trained
 from fairsweep.report.plugin_metrics import plugin_difference
-from fairsweep.results.block import MATCHED, REMATCHED, RowKey
+from fairsweep.results.block import AUC, MATCHED, REMATCHED, RowKey
+from fairsweep.results.comparison import Difference, differences, paired
+from fairsweep.results.places import Place
+from fairsweep.results.scores import Scores
 from fairsweep.store.record import CLEAN
 
 FAIRER, UNCLEAR, WORSE = "fairer", "within noise", "less fair"
@@ -56,7 +51,7 @@ class Fault(NamedTuple):
     is_chance: bool
 
 
-def collapse(contender: Contender, place: Place, threshold: str | None) -> Fault | None:
+def collapse(contender: Scores, place: Place, threshold: str | None) -> Fault | None:
     """Return the seeds that are at chance, or that the threshold makes useless.
 
     One seed is enough, since its gap of nearly 0 would lower the mean.
@@ -68,10 +63,10 @@ def collapse(contender: Contender, place: Place, threshold: str | None) -> Fault
     return _fault(contender, place, threshold, _is_blind(contender, place, threshold))
 
 
-def broken_threshold(contender: Contender, place: Place) -> Fault | None:
+def broken_threshold(contender: Scores, place: Place) -> Fault | None:
     """Return the seeds whose matched threshold does far from what it did on validation."""
-    target, (fpr, tpr) = contender.suite.target_fpr, _rates(contender, place, MATCHED)
-    _, promised = _rates(contender, Place(contender.suite.train_on, "val"), MATCHED)
+    target, (fpr, tpr) = contender.rules.target_fpr, _rates(contender, place, MATCHED)
+    _, promised = _rates(contender, Place(contender.train_on, "val"), MATCHED)
     floods = fpr > max(MOST_TARGETS * target, HARMLESS_FPR)
     misses = tpr < LEAST_SHARE_CAUGHT * promised
     failing = floods | misses | _is_blind(contender, place, MATCHED)
@@ -80,7 +75,7 @@ def broken_threshold(contender: Contender, place: Place) -> Fault | None:
     return _fault(contender, place, MATCHED, max(sides, key=np.count_nonzero))
 
 
-def threshold_breaks(point: Contender) -> list[list[Fault]]:
+def threshold_breaks(point: Scores) -> list[list[Fault]]:
     """Return, for each test set and each kind of damage to it, the levels that break, in order.
 
     Damage is left out where the clean images already break the threshold.
@@ -95,7 +90,7 @@ def threshold_breaks(point: Contender) -> list[list[Fault]]:
     return sorted(ladders.values(), key=lambda ladder: ladder[0].place.dataset != home)
 
 
-def levelled_down(before: Contender, after: Contender, place: Place, key: RowKey) -> bool:
+def levelled_down(before: Scores, after: Scores, place: Place, key: RowKey) -> bool:
     """Say whether `after` is worse somewhere and better for no group, whatever its gap."""
     # A plugin's metric may compare anything, so a gain of any kind counts.
     usual = ["fpr", "tpr"] if key.metric in BUILT_IN else ["auc", "fpr", "tpr"]
@@ -116,7 +111,7 @@ def levelled_down(before: Contender, after: Contender, place: Place, key: RowKey
     if not before.mean(place, AUC) - after.mean(place, AUC) > LITTLE_AUC:
         return False
 
-    def lead(contender: Contender, group: str | None) -> float:
+    def lead(contender: Scores, group: str | None) -> float:
         fpr, tpr = _rates(contender, place, threshold, key.attribute, group)
         return float((tpr - fpr).mean())
 
@@ -125,7 +120,7 @@ def levelled_down(before: Contender, after: Contender, place: Place, key: RowKey
 
 
 @dataclass(frozen=True)
-class Trial:
+class Ruling:
     """A point against its baseline. `fault` is its collapse, and `error` a plugin's."""
 
     place: Place
@@ -137,7 +132,7 @@ class Trial:
     error: str = ""
 
 
-def judge(before: Trained, after: Trained, places: Sequence[Place], aim: Aim | None) -> Trial:
+def judge(before: Trained, after: Trained, places: Sequence[Place], aim: Aim | None) -> Ruling:
     """Judge by `aim` in the worst of some places. A point that is its own baseline has no gain."""
     aim = aim and replace(aim, places=places)
     place = aim.worst_place(before) if aim else places[0]
@@ -146,13 +141,13 @@ def judge(before: Trained, after: Trained, places: Sequence[Place], aim: Aim | N
     if before is after:
         gap = aim.values(after).mean() if aim else math.nan
         auc, fpr, same = map(_unchanged, (after.mean(place, AUC), after.mean(place, FPR), gap))
-        return Trial(place, auc, fpr, same, COLLAPSED if fault else DETECTS, fault)
+        return Ruling(place, auc, fpr, same, COLLAPSED if fault else DETECTS, fault)
     pooled = paired(before, after, place, [AUC, FPR])
     found, error = _gap(before, after, aim) if aim else (None, "")
     verdict = COLLAPSED if fault else UNKNOWN
     if aim and found and not fault:
         verdict = _verdict(before, after, place, aim, found)
-    return Trial(place, pooled.get(AUC), pooled.get(FPR), found, verdict, fault, error)
+    return Ruling(place, pooled.get(AUC), pooled.get(FPR), found, verdict, fault, error)
 
 
 def _verdict(before: Trained, after: Trained, place: Place, aim: Aim, gap: Difference) -> str:
@@ -189,7 +184,7 @@ def _unchanged(value: float) -> Difference | None:
 
 
 def _rates(
-    contender: Contender,
+    contender: Scores,
     place: Place,
     threshold: str,
     attribute: str | None = None,
@@ -199,18 +194,18 @@ def _rates(
     return contender.values(place, fpr), contender.values(place, fpr._replace(metric="tpr"))
 
 
-def _is_blind(contender: Contender, place: Place, threshold: str) -> NDArray[np.bool_]:
+def _is_blind(contender: Scores, place: Place, threshold: str) -> NDArray[np.bool_]:
     """Say which seeds flag fakes hardly more often than reals. A missing class counts as perfect.
 
     The ratio spares a strict threshold, where catching a few fakes is many times chance.
     """
     fpr, tpr = _rates(contender, place, threshold)
     fpr, tpr = np.nan_to_num(fpr, nan=0), np.nan_to_num(tpr, nan=1)
-    return (tpr - fpr < LEAST_LEAD) & (tpr < 2 * np.maximum(fpr, contender.suite.target_fpr))
+    return (tpr - fpr < LEAST_LEAD) & (tpr < 2 * np.maximum(fpr, contender.rules.target_fpr))
 
 
 def _fault(
-    contender: Contender,
+    contender: Scores,
     place: Place,
     threshold: str,
     seeds: NDArray[np.bool_],
@@ -225,7 +220,7 @@ def _fault(
 
 
 def _groups(
-    contender: Contender, place: Place, attribute: str | None, metric: str
+    contender: Scores, place: Place, attribute: str | None, metric: str
 ) -> list[str | None]:
     """Return the groups that are large enough for a rate; for no attribute, the pool."""
     if attribute is None:
@@ -235,14 +230,14 @@ def _groups(
         if key.attribute == attribute and key.metric == "n_real":
             reals, fakes = (contender.mean(place, key._replace(metric=n)) for n in COUNTS)
             sizes = {"fpr": reals, "tpr": fakes, "accuracy": reals + fakes}
-            if sizes.get(metric, min(reals, fakes)) >= contender.suite.min_group_size:
+            if sizes.get(metric, min(reals, fakes)) >= contender.rules.min_group_size:
                 large.append(key.group)
     return large
 
 
 def _gains(
-    before: Contender,
-    after: Contender,
+    before: Scores,
+    after: Scores,
     place: Place,
     attribute: str | None,
     threshold: str,

@@ -36,6 +36,7 @@ class RowKey(NamedTuple):
         return self.attribute is not None and self.group is None
 
 
+AUC = RowKey(None, None, None, "auc")
 Rows = Iterator[tuple[RowKey, Values]]
 
 
@@ -43,7 +44,7 @@ def measure_block(
     scores: NDArray[np.floating],
     samples: Samples,
     *,
-    matched: Values | None,
+    matched: Values | None = None,
     target_fpr: float,
     min_group_size: int,
     extra: Mapping[str, Metric] = MappingProxyType({}),

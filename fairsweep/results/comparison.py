@@ -1,7 +1,8 @@
 """The paired difference between two detectors that scored the same samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,17 +22,10 @@ from fairsweep.metrics.cells import Cells
 from fairsweep.metrics.noise import TAIL
 from fairsweep.metrics.rates import Tally
 from fairsweep.metrics.samples import Samples
-from fairsweep.results.block import (
-    NO_FLAGS,
-    RowKey,
-    Rows,
-    auc_rows,
-    flags_of,
-    measure_block,
-    threshold_rows,
-    videos_of,
-)
+from fairsweep.results.block import RowKey, Rows, auc_rows, threshold_rows, videos_of
 from fairsweep.results.intervals import RESAMPLES
+from fairsweep.results.places import Place
+from fairsweep.results.scores import Rules, Scored, Scores
 from fairsweep.results.thresholds import Flags
 
 COLUMNS = ("a", "b", "difference", "low", "high")
@@ -40,50 +34,84 @@ COLUMNS = ("a", "b", "difference", "low", "high")
 BIAS_SEEN = 0.25
 
 
+class Difference(NamedTuple):
+    """Two means over seeds, and the paired 95 % interval of `after` − `before`."""
+
+    before: float
+    after: float
+    change: float
+    low: float
+    high: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def paired(
+    before: Scores, after: Scores, place: Place, keys: Sequence[RowKey]
+) -> dict[RowKey, Difference]:
+    """Return the differences that are defined; none unless both scored the same images."""
+    known = after.differences.setdefault((before, place), {})
+    lacking = [key for key in keys if key not in known]
+    if lacking and all(each.keys(place) for each in (before, after)):
+        found = differences(before, after, before.scored(place), after.scored(place), lacking)
+        known |= {key: found.get(key) for key in lacking}
+    return {key: difference for key in keys if (difference := known.get(key))}
+
+
+def differences(
+    before: Scores, after: Scores, a: Scored, b: Scored, keys: Sequence[RowKey]
+) -> dict[RowKey, Difference]:
+    if a.images is None or a.images != b.images:
+        return {}
+    found, numbers = compare_block(
+        a, b, before.rules, paired_seeds=before.names == after.names, keys=keys
+    )
+    rows = zip(found, numbers.tolist(), strict=True)
+    return {key: Difference(*row) for key, row in rows if not np.isnan(row).any()}
+
+
 def compare_block(
-    a: NDArray[np.floating],
-    b: NDArray[np.floating],
-    samples: Samples,
+    a: Scored,
+    b: Scored,
+    rules: Rules,
     *,
-    matched_a: Values | None,
-    matched_b: Values | None,
-    target_fpr: float,
-    min_group_size: int,
-    given: Sequence[Mapping[str, Flags]] = (NO_FLAGS, NO_FLAGS),
     paired_seeds: bool = True,
     keys: Sequence[RowKey] | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> tuple[list[RowKey], Values]:
-    """Return the keys, and for each the COLUMNS: both means, b − a, and its 95 % interval.
+    """Return the keys that both sides have, and for each the COLUMNS, by the samples of `a`.
 
-    `a` and `b` are (seeds, samples) logit margins. Both sides meet the same resamples of videos,
-    and the spread over seeds is added to that noise. With `paired_seeds` and as many seeds on
-    each side, row i of `a` and of `b` share a seed. A side with one seed adds no training noise.
-    `given` is each side's, as in `measure_block`. A threshold counts if both sides have it.
+    Both sides meet the same resamples of videos, and the spread over seeds is added to that noise.
+    With `paired_seeds` and as many seeds on each side, row i of `a` and of `b` share a seed. A side
+    with one seed adds no training noise.
     """
-    if matched_a is None or matched_b is None:
-        matched_a = matched_b = None
-    given_a, given_b = ({k: own[k] for k in given[0].keys() & given[1].keys()} for own in given)
-    settings: dict[str, Any] = {"target_fpr": target_fpr, "min_group_size": min_group_size}
-    layout, values_a = measure_block(a, samples, matched=matched_a, given=given_a, **settings)
-    _, values_b = measure_block(b, samples, matched=matched_b, given=given_b, **settings)
-    asked = set(layout if keys is None else keys)
-    kept = [i for i, key in enumerate(layout) if key in asked and key.metric not in COUNTS]
-    keys, values_a, values_b = [layout[i] for i in kept], values_a[:, kept], values_b[:, kept]
-    mean_a, mean_b = values_a.mean(axis=0), values_b.mean(axis=0)
-    difference = mean_b - mean_a
+    sides = a, replace(b, samples=a.samples)
+    rows_a, rows_b = (dict(zip(k, v.T, strict=True)) for k, v in (s.measure(rules) for s in sides))
+    asked = rows_b.keys() & (rows_a if keys is None else keys)
+    keys = [key for key in rows_a if key in asked and key.metric not in COUNTS]
+    if not keys:
+        return keys, np.empty((0, len(COLUMNS)))
+    bootstrap = _Bootstrap(a.samples, keys, rules.min_group_size, resamples, seed)
+    return keys, difference_columns(
+        [np.stack([rows[key] for key in keys], axis=1) for rows in (rows_a, rows_b)],
+        [bootstrap.mean(side.scores, side.flags(rules.target_fpr)) for side in sides],
+        paired_seeds,
+    )
 
-    bootstrap = _Bootstrap(samples, keys, min_group_size, resamples, seed)
-    resampled_a, resampled_b = (
-        bootstrap.mean(scores, flags_of(scores, samples, matched, target_fpr, own))
-        for scores, matched, own in ((a, matched_a, given_a), (b, matched_b, given_b))
-    )
+
+def difference_columns(
+    values: Sequence[Values], resampled: Sequence[Values], paired_seeds: bool
+) -> Values:
+    """Return the COLUMNS from each side's values (seeds, keys) and means (keys, resamples)."""
+    a, b = (side.mean(axis=0) for side in values)
     down, up = np.hypot(
-        _video_reach(resampled_a - mean_a[:, None], resampled_b - mean_b[:, None]),
-        _seed_reach(values_a, values_b, paired_seeds),
+        _video_reach(resampled[0] - a[:, None], resampled[1] - b[:, None]),
+        _seed_reach(values[0], values[1], paired_seeds),
     )
-    return keys, np.stack([mean_a, mean_b, difference, difference - down, difference + up], axis=1)
+    return np.stack([a, b, b - a, b - a - down, b - a + up], axis=1)
 
 
 def _video_reach(shifts_a: Values, shifts_b: Values) -> Values:

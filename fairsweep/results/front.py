@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from numpy.typing import NDArray
 
 from fairsweep.results.block import RowKey
 from fairsweep.results.measurement import Measurement
+from fairsweep.results.places import Place
+from fairsweep.results.scores import Scores
+from fairsweep.results.stored import StoredScores
 from fairsweep.results.sweep import SweepResults
-from fairsweep.store.record import Criterion, RunRecord, Suite
+from fairsweep.store.record import Criterion, RunRecord
 
 WORST = "worst"
 BROKEN = "a constraint is broken"
@@ -41,39 +45,43 @@ class Standing:
         return self.flaw is None or self.flaw.startswith(BROKEN)
 
 
-def criterion_value(
-    criterion: Criterion, measurement: Measurement | None, suite: Suite, split: str
-) -> float:
-    """Return the row that a criterion names; where it names several, the worst of them."""
-    index = suite.index(criterion.dataset or suite.train_on, split)
-    if index is None or measurement is None:
-        return math.nan
-    key = RowKey(criterion.attribute, criterion.group, criterion.threshold, criterion.metric)
-    conditions = suite.splits[index].conditions
-    named = [
-        value
-        for value, condition in zip(measurement.ladder(index, key), conditions, strict=True)
-        if criterion.perturbation in (WORST, condition.perturbation)
-        and criterion.level in (None, condition.level)
+def criterion_places(criterion: Criterion, scores: Scores, split: str) -> list[Place]:
+    """Return the places of a split that a criterion names. It counts at the worst of them."""
+    dataset, damage, level = (
+        criterion.dataset or scores.train_on,
+        criterion.perturbation,
+        criterion.level,
+    )
+    return [
+        place
+        for place in scores.places()
+        if damage in (WORST, place.perturbation)
+        and place[:2] == (dataset, split)
+        and level in (None, place.level)
     ]
-    if not named or (criterion.perturbation == WORST and len(conditions) == 1):
-        return math.nan
-    return float(np.min(named) if criterion.higher_is_better else np.max(named))
+
+
+def criterion_values(criterion: Criterion, scores: Scores, split: str) -> Values:
+    places = criterion_places(criterion, scores, split)
+    if not places or (criterion.perturbation == WORST and not any(p.level for p in places)):
+        return np.full(scores.seeds, np.nan)
+    key = RowKey(criterion.attribute, criterion.group, criterion.threshold, criterion.metric)
+    worse = np.minimum if criterion.higher_is_better else np.maximum
+    return reduce(worse, (scores.values(place, key) for place in places))
 
 
 def standing(results: SweepResults, runs: Sequence[RunRecord]) -> Standing:
     """Return the standing of one point's runs."""
-    record, suite = results.record, results.suite(runs[0])
-    measurements = [results.measurement(run) for run in runs]
+    record, scores = results.record, StoredScores(results, runs)
 
     def table(criteria: Sequence[Criterion], split: str) -> Values:
-        rows = [[criterion_value(c, m, suite, split) for c in criteria] for m in measurements]
-        return np.array(rows).reshape(len(runs), len(criteria))
+        columns = [criterion_values(criterion, scores, split) for criterion in criteria]
+        return np.reshape(columns, (len(criteria), len(runs))).T
 
     val = table(record.objectives, "val")
     constrained = table(record.constraints, "val").mean(axis=0)
     violations = np.array(list(map(_violation, record.constraints, constrained)))
-    flaws = list(map(_flaw, runs, measurements))
+    flaws = list(map(_flaw, runs, scores.measurements))
     for objective, values in zip(record.objectives, val.T, strict=True):
         if not np.isfinite(values).all():
             flaws.append(f"an objective is undefined: {objective.label}")
@@ -85,8 +93,8 @@ def standing(results: SweepResults, runs: Sequence[RunRecord]) -> Standing:
     pooled = [_pooled_fpr(record.objectives)]
     return Standing(
         point=runs[0].point,
-        params=results.points[runs[0].point].params,
-        train_on=suite.train_on,
+        params=scores.point.params,
+        train_on=scores.train_on,
         val=val,
         test=table(record.objectives, "test"),
         fpr=np.hstack([table(pooled, "val"), table(pooled, "test")]),

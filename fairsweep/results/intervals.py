@@ -28,6 +28,7 @@ from fairsweep.results.block import NO_FLAGS, RowKey, flags_of, videos_of
 from fairsweep.results.thresholds import Flags
 
 RESAMPLES = 1000
+BOUNDS = ("low", "high", "floor")
 FLOOR_QUANTILE = 0.95
 # The shares of the observed gap that are tried as its true size; the rest are interpolated.
 SCALES = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -42,7 +43,6 @@ def block_intervals(
     samples: Samples,
     keys: Sequence[RowKey],
     *,
-    matched: float | None,
     target_fpr: float,
     min_group_size: int,
     given: Mapping[str, Flags] = NO_FLAGS,
@@ -58,8 +58,7 @@ def block_intervals(
     if not len(scores) or not np.isfinite(scores).all():
         return bounds
     unit = units_of(samples)
-    at = None if matched is None else np.array([matched])
-    decided = flags_of(scores[None], samples, at, target_fpr, given)
+    decided = flags_of(scores[None], samples, None, target_fpr, given)
     flagged = {name: flags.flagged[0] for name, flags in decided.items() if flags.has_rates[0]}
 
     wanted: dict[tuple[str | None, str | None], set[str]] = defaultdict(set)

@@ -22,13 +22,15 @@ Layout = tuple[dict[RowKey, int], ...]
 class Measurement:
     """`values[i]` belongs to the suite's split i, and has a row for each of its conditions.
 
-    `threshold` is the matched one, as a logit margin. `degenerate` says why, if it is so.
+    `threshold` is the matched one, as a logit margin, and `is_on_target` says whether it reaches
+    its FPR. `degenerate` says why, if it is so.
     """
 
     layout: Layout
     values: Sequence[NDArray[np.float64]]
     threshold: float
     degenerate: str | None
+    is_on_target: bool = True
 
     @classmethod
     def of(cls, entry: Entry) -> "Measurement":

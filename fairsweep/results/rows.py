@@ -13,18 +13,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairsweep.errors import InputError, suggest
+from fairsweep.metrics.arrays import Values
 from fairsweep.metrics.catalog import COUNTS
 from fairsweep.results.bases import BASE
-from fairsweep.results.block import RowKey
+from fairsweep.results.block import AUC, RowKey
+from fairsweep.results.intervals import BOUNDS
 from fairsweep.results.measurement import Layout, Measurement
+from fairsweep.results.places import Place
+from fairsweep.results.stored import StoredScores
 from fairsweep.results.sweep import Status, SweepResults
 from fairsweep.store.entries import MissingEntry
 from fairsweep.store.keys import key_of
 from fairsweep.store.record import RunRecord, Suite
 
-PLACE = ("dataset", "split", "perturbation", "level")
+PLACE = Place._fields
 DESCRIBING = (*PLACE, *RowKey._fields)
-BOUNDS = ("low", "high", "floor")
 COLUMNS = ("point", "seed", "params", *DESCRIBING, "value", *BOUNDS, "status")
 # Raise it when the method behind the intervals changes.
 INTERVALS_VERSION = 2
@@ -114,7 +117,7 @@ def _blank_measurement(results: SweepResults, suite: str) -> Measurement:
     alike = (run for run in results.record.runs if results.points[run.point].suite == suite)
     splits = results.record.suites[suite].splits
     only_auc = Measurement(
-        tuple({RowKey(None, None, None, "auc"): 0} for _ in splits),
+        tuple({AUC: 0} for _ in splits),
         [np.zeros((len(split.conditions), 1)) for split in splits],
         np.nan,
         None,
@@ -173,18 +176,16 @@ def row_intervals(
     """Return low, high and floor of the selected rows; NaN where the run's scores are gone."""
     try:
         if not run.failure:
-            return _kept_intervals(results, run, measurement, selection)
+            bounds = _kept_intervals(results, run, selection)
+            # Bounds that were kept may be of a value that today's rules leave undefined.
+            return np.where(np.isnan(selection.values(measurement))[:, None], np.nan, bounds)
     except MissingEntry as error:
         results.losses[f"Some runs have no intervals: {error.cause} {error.fix}"] = None
     return np.full((len(selection.positions), len(BOUNDS)), np.nan)
 
 
-def _kept_intervals(
-    results: SweepResults, run: RunRecord, measurement: Measurement, selection: Selection
-) -> NDArray[np.float64]:
-    from fairsweep.results.intervals import block_intervals
-
-    suite, store = results.suite(run), results.store
+def _kept_intervals(results: SweepResults, run: RunRecord, selection: Selection) -> Values:
+    scores, store = StoredScores(results, [run]), results.store
     header = store.header(run.measure)
     key = f"intervals/{run.measure.partition('/')[2]}"
     stamp = key_of("intervals", [INTERVALS_VERSION, header and header.stamp])
@@ -199,25 +200,39 @@ def _kept_intervals(
         pass
     lacking = selection.described.assign(position=selection.positions)
     lacking = lacking[~lacking["position"].isin(known)]
-    for (dataset, split, perturbation, level), rows in lacking.groupby(list(PLACE), sort=False):
-        index = suite.index(dataset, split)
-        assert index is not None
+    for place, rows in lacking.groupby(list(PLACE), sort=False):
         names = rows[list(RowKey._fields)].astype(object)
         keys = [RowKey(*row) for row in names.where(names.notna(), None).itertuples(index=False)]
-        found = block_intervals(
-            results.scores(run, index, perturbation, level),
-            results.samples(suite.splits[index].table, *suite.splits[index].attributes),
-            keys,
-            matched=measurement.threshold,
-            target_fpr=suite.target_fpr,
-            min_group_size=suite.min_group_size,
-        )
+        found = scores.scored(Place(*place)).bounds(keys, scores.rules)
         known |= zip(rows["position"].tolist(), found.tolist(), strict=True)
     if len(lacking):
         arrays = {"rows": np.array(list(known)), "bounds": np.array(list(known.values()))}
         with suppress(OSError):  # keeping them only saves time, and the store may be read-only
             store.write(key, arrays, info={"of": stamp})
     return np.array([known[position] for position in selection.positions.tolist()]).reshape(-1, 3)
+
+
+def score_table(results: SweepResults, where: Where) -> pd.DataFrame:
+    """Return one point's score for each image, in the form of a score file."""
+    runs = chosen_runs(results, where)
+    points = list(dict.fromkeys(run.point for run in runs))
+    if len(points) != 1:
+        fix = f"Choose one, as with --where point={next(iter(points or results.record.points))}."
+        raise InputError(f"a score file holds one point, and {len(points)} match.", fix)
+    scores = StoredScores.finished(results, runs)
+    tests = where if where.keys() & {"perturbation", "level"} else {**where, "level": 0}
+    # The threshold comes from the val rows, so a file of any others would lack it.
+    places, val = list(scores.places()), Place(scores.train_on, "val")
+    kept = _kept(places, PLACE, tests)
+    listed = {p: scores.listed(p) for i, p in enumerate(places) if i in kept or p == val}
+    parts = [
+        own[i][0].assign(score=own[i][1].astype(float), seed=run.seed, **place._asdict())
+        for i, run in enumerate(runs)
+        for place, own in listed.items()
+    ]
+    table = pd.concat(parts, ignore_index=True).drop(columns="digest")
+    table.attrs["notes"] = scores.notes
+    return table.assign(score_kind="logit", train_on=scores.train_on)
 
 
 def _kept(rows: Sequence[Sequence[Any]], names: Sequence[str], where: Where) -> list[int]:

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from fairsweep.data.attributes import samples_of
 from fairsweep.errors import InputError, suggest
 from fairsweep.metrics.samples import Samples
-from fairsweep.results.bases import BASE, Bases, base_run, find_bases
+from fairsweep.results.bases import BASE, Bases, find_bases
 from fairsweep.results.measurement import Heads, Measurement, read_scores
-from fairsweep.results.upgrade import judged_again
+from fairsweep.results.places import Place
+from fairsweep.results.upgrade import judged_again, without_short_gaps
 from fairsweep.store.entries import MissingEntry
 from fairsweep.store.keys import Key
 from fairsweep.store.record import CLEAN, PointRecord, RunRecord, Suite, SweepRecord
@@ -34,6 +35,7 @@ class SweepResults:
         self.store = workspace.store(record.store)
         self.table = lru_cache(maxsize=16)(self._table)
         self.samples = lru_cache(maxsize=16)(self._samples)
+        self.positions = lru_cache(maxsize=16)(self._positions)
         self._scores = lru_cache(maxsize=256)(self._read_scores)
         # What reading has found to be missing or damaged, as sentences.
         self.losses: dict[str, None] = {}
@@ -72,13 +74,17 @@ class SweepResults:
     def measurement(self, run: RunRecord) -> Measurement | None:
         """Return a run's rows; None if it has not finished."""
         try:
-            entry = None if run.failure else self.store.read(run.measure)
+            return None if run.failure else self.read_measurement(run)
         except MissingEntry:
             return None
-        if entry is None:
-            return None
+
+    def read_measurement(self, run: RunRecord) -> Measurement:
+        entry = self.store.read(run.measure)
         stored = Measurement.of(entry)
-        return stored if "edition" in entry.info else judged_again(stored, self, run)
+        if "edition" not in entry.info:
+            return judged_again(stored, self, run)
+        # A matched threshold that misses its target makes a run degenerate.
+        return without_short_gaps(stored, self.suite(run)) if stored.degenerate else stored
 
     def status(self, run: RunRecord) -> tuple[Status, str | None]:
         """Return how a run stands, and the reason if it failed or is degenerate."""
@@ -91,11 +97,6 @@ class SweepResults:
         if "edition" not in header.info and (measurement := self.measurement(run)):
             reason = measurement.degenerate
         return ("degenerate" if reason else "done"), reason
-
-    @staticmethod
-    def base_of(run: RunRecord) -> RunRecord:
-        """Return a stand-in run for the unmodified model that `run` started from."""
-        return base_run(run, run.point)
 
     def scores(
         self, run: RunRecord, split: int, perturbation: str = CLEAN, level: int = 0
@@ -165,6 +166,14 @@ class SweepResults:
     def _read_scores(self, outputs: Key, view: str, head: Key | None) -> NDArray[np.float32]:
         heads = Heads.read(self.store, [head]) if head else None
         return read_scores(self.store, outputs, view, heads)[0]
+
+    def _positions(self, suite: str) -> dict[Place, tuple[int, int]]:
+        """Return the number of each place's split, and of its condition."""
+        return {
+            Place(split.dataset, split.split, *condition[:2]): (number, row)
+            for number, split in enumerate(self.record.suites[suite].splits)
+            for row, condition in enumerate(split.conditions)
+        }
 
     def _samples(self, table: Key, *attributes: str) -> Samples:
         return samples_of(self.table(table), attributes)

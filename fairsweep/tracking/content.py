@@ -3,16 +3,17 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from fairsweep.config.layers import flatten
 from fairsweep.metrics.catalog import BUILT_IN
 from fairsweep.results.bases import BASE
-from fairsweep.results.block import RowKey
-from fairsweep.results.measurement import Measurement
-from fairsweep.store.record import PointRecord, RunRecord, Suite, SweepRecord
+from fairsweep.results.block import AUC, MATCHED, RowKey
+from fairsweep.results.places import Place
+from fairsweep.results.scores import Scores
+from fairsweep.store.record import Criterion, PointRecord, RunRecord, Suite
 
 LONGEST_KEY, LONGEST_VALUE = 250, 6000
 HEADLINE_GAPS = ("f_fpr", "f_meo", "f_oae", "f_dp")
@@ -36,34 +37,29 @@ def run_params(point: PointRecord, run: RunRecord, suite: Suite) -> dict[str, st
     return {safe_key(key): _text(value)[:LONGEST_VALUE] for key, value in values.items()}
 
 
-def run_metrics(
-    record: SweepRecord, suite: Suite, measurement: Measurement
-) -> Iterator[tuple[str, float, int]]:
+def run_metrics(objectives: Sequence[Criterion], run: Scores) -> Iterator[tuple[str, float, int]]:
     """Yield name, value and step. Gaps are at the matched threshold; undefined ones are left out.
 
     Clean results are `<split>/<metric>` on the training set, and `<split>/<data set>/<metric>`
     on others. Test ladders are `<perturbation>/<data set>/<metric>`, with the level as the step.
     """
-    watched = [o for o in record.objectives if o.threshold and o.attribute and not o.group]
-    laddered = [RowKey(None, None, None, "auc"), RowKey(None, None, "matched", "fpr")]
-    laddered += [RowKey(o.attribute, None, "matched", o.metric) for o in watched[:1]]
-    for number, split in enumerate(suite.splits):
-        is_own = split.dataset == suite.train_on
-        prefix = split.split if is_own else f"{split.split}/{split.dataset}"
-        for key in measurement.layout[number]:
-            value = measurement.values[number][0, measurement.layout[number][key]]
-            if _is_headline(key) and not math.isnan(value):
-                yield safe_key(f"{prefix}/{_metric_name(key)}"), float(value), 0
-        if split.split != "test":
-            continue
-        for key in laddered:
-            ladder = measurement.ladder(number, key).tolist()
-            steps = {(c.perturbation, 0): ladder[0] for c in split.conditions[1:]}
-            steps |= {c[:2]: v for c, v in zip(split.conditions[1:], ladder[1:], strict=True)}
-            for (perturbation, level), value in steps.items():
-                if not math.isnan(value):
-                    name = f"{perturbation}/{split.dataset}/{_metric_name(key)}"
-                    yield safe_key(name), value, level
+    watched = [o for o in objectives if o.threshold and o.attribute and not o.group]
+    laddered = [AUC, RowKey(None, None, MATCHED, "fpr")]
+    laddered += [RowKey(o.attribute, None, MATCHED, o.metric) for o in watched[:1]]
+    found = {}
+    for place in run.places():
+        dataset, split, perturbation, level = place
+        if not level:
+            prefix = split if dataset == run.train_on else f"{split}/{dataset}"
+            for key in filter(_is_headline, run.keys(place)):
+                found[f"{prefix}/{_metric_name(key)}", 0] = place, key
+        elif split == "test":
+            for key in laddered:
+                name = f"{perturbation}/{dataset}/{_metric_name(key)}"
+                found |= {(name, 0): (Place(dataset), key), (name, level): (place, key)}
+    for (name, step), row in found.items():
+        if not math.isnan(value := run.values(*row).item()):
+            yield safe_key(name), value, step
 
 
 @lru_cache(maxsize=4096)
@@ -74,7 +70,7 @@ def safe_key(text: str) -> str:
 
 
 def _is_headline(key: RowKey) -> bool:
-    if key.group is not None or key.threshold not in (None, "matched"):
+    if key.group is not None or key.threshold not in (None, MATCHED):
         return False
     named = ("auc", "video_auc", "fpr", "tpr", "es_auc", *HEADLINE_GAPS)
     return key.metric in named or key.metric not in BUILT_IN

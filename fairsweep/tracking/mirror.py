@@ -13,6 +13,7 @@ from fairsweep.files import replacing
 from fairsweep.results.measurement import Measurement
 from fairsweep.results.pick import front_of
 from fairsweep.results.rows import Selection, select
+from fairsweep.results.stored import StoredScores
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.drivers import drivers
 from fairsweep.store.keys import digest_of
@@ -161,10 +162,11 @@ class Mirror:
         experiment, results, result = self._open(), self._results, self._result(run)
         if experiment.restore(run.name, result) if result else run.name in experiment.logged:
             return
-        point, suite = results.points[run.point], results.suite(run)
+        scores = StoredScores(results, [run])
+        point, suite = scores.point, scores.suite
         metrics, rows = [], b""
-        if measurement := results.measurement(run) if result else None:
-            metrics = list(run_metrics(results.record, suite, measurement))
+        if measurement := scores.measurements[0] if result else None:
+            metrics = list(run_metrics(results.record.objectives, scores))
             for name, curve in results.curves(run).items():
                 metrics += [(safe_key(name), value, epoch) for epoch, value in enumerate(curve, 1)]
             rows = self._rows(run, measurement)

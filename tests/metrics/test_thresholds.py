@@ -72,7 +72,7 @@ def test_chance_is_judged_by_the_interval_that_users_see(videos):
     runs += np.linspace(-1, 4, 60)[:, None] * IS_FAKE
     key, settings = RowKey(None, None, None, "auc"), {"target_fpr": 0.1, "min_group_size": 1}
     for run, reason in zip(runs, degeneracy(runs, samples, 0.1), strict=True):
-        low, high, _ = block_intervals(run, samples, [key], matched=None, **settings)[0]
+        low, high, _ = block_intervals(run, samples, [key], **settings)[0]
         auc = (run[IS_FAKE, None] > run[~IS_FAKE]).mean()
         assert reason is None if low > 0.5 else f"{low:.3f} to {high:.3f}" in reason
         assert low > 0.5 or auc <= surely_above_chance(samples)

@@ -9,8 +9,8 @@ import pytest
 
 import fairsweep
 from fairsweep import InputError
-from fairsweep.api.outside_scores import read_outside
 from fairsweep.report.folder import Folder
+from fairsweep.report.outside import read_outside
 from fairsweep.report.study import Study, check_mergeable
 from fairsweep.results.sweep import SweepResults
 
@@ -24,9 +24,8 @@ def variation(swept, change):
 
 def with_file(swept, table, folder):
     table.to_csv(folder / "theirs.csv", index=False)
-    notes = []
-    outside = read_outside("Theirs", folder / "theirs.csv", [swept.results], notes)
-    return Study([swept.results], [outside], rule="knee"), notes
+    outside = read_outside("Theirs", folder / "theirs.csv", [swept.results])
+    return Study([swept.results], [outside], rule="knee"), outside.notes
 
 
 def test_one_name_for_other_data_is_refused(swept, launch_here, tmp_path):

@@ -1,18 +1,19 @@
 """The rules of the verdicts, on detectors whose true rates are set by normal quantiles."""
 
-from types import SimpleNamespace
-
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import norm
 
 from fairsweep.metrics.samples import Partition, Samples
 from fairsweep.report.aim import Aim
-from fairsweep.report.contenders import Outside, Place, Scored
 from fairsweep.report.sections.methods import compared
 from fairsweep.report.study import Lineup
 from fairsweep.report.verdicts import collapse, judge, threshold_breaks
 from fairsweep.results.block import RowKey
+from fairsweep.results.places import Place
+from fairsweep.results.score_tables import TabledScores
+from fairsweep.results.scores import Rules, Scored
 
 EACH = 2000
 HOME, VAL = Place("own"), Place("own", "val")
@@ -33,11 +34,16 @@ EVEN = margins((0.1, 0.1), (0.85, 0.85))
 
 
 def detector(*seeds, label="", target_fpr=0.1, elsewhere=(), samples=SAMPLES):
-    suite = SimpleNamespace(train_on="own", target_fpr=target_fpr, min_group_size=20)
     blocks = {VAL: seeds, HOME: seeds} | {place: [row] for place, row in dict(elsewhere).items()}
-    zeros = np.zeros(len(seeds))
-    scored = {p: Scored(np.array(rows), samples, zeros, "same") for p, rows in blocks.items()}
-    return Outside(label, suite, scored)
+    runs = [({"seed": object()}, dict.fromkeys(blocks, pd.DataFrame())) for _ in seeds]
+    found, at_zero = (
+        TabledScores(runs, Rules(target_fpr, 20), []),
+        np.tile([0.0, 1], (len(seeds), 1)),
+    )
+    found.label, found.train_on, found.rows = label, "own", blocks
+    for place, rows in blocks.items():
+        found.blocks[place] = Scored(np.array(rows), samples, at_zero, images="same")
+    return found
 
 
 def verdict(before, after, key=F_FPR):

@@ -16,11 +16,12 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from fairsweep.display.text import metric_text, value_text
 from fairsweep.report import figures
 from fairsweep.report.choices import PRUNING, Swept
-from fairsweep.report.contenders import AUC, Place, Trained
+from fairsweep.report.contenders import Trained
 from fairsweep.report.figures import MOST_SERIES, Plot, swatch
 from fairsweep.report.names import BASE, SHORT_KEYS
 from fairsweep.report.study import Study
-from fairsweep.results.block import MATCHED, RowKey
+from fairsweep.results.block import AUC, MATCHED, RowKey
+from fairsweep.results.places import Place
 
 GAPS = ("f_fpr", "f_meo", "f_dp", "f_oae")
 POOLED = (AUC, RowKey(None, None, MATCHED, "fpr"), RowKey(None, None, MATCHED, "tpr"))
@@ -50,8 +51,8 @@ def build(study: Study) -> Iterator[Plot]:
     for sweep in study.sweeps:
         for axis in sweep.numeric:
             found = list(_series(study, sweep, axis))
-            for suite in dict.fromkeys(each.best.suite.train_on for each in found):
-                own = [each for each in found if each.best.suite.train_on == suite]
+            for suite in dict.fromkeys(each.best.train_on for each in found):
+                own = [each for each in found if each.best.train_on == suite]
                 own = study.limited(own, MOST_SERIES, f"curves along {axis} of {sweep.name}")
                 home = own[0].best.home
                 attributes = own[0].best.attributes(home)[:MOST_ATTRIBUTES]

@@ -11,10 +11,10 @@ from fairsweep.display.text import percent
 from fairsweep.report import figures
 from fairsweep.report.aim import Aim
 from fairsweep.report.choices import Family, Swept
-from fairsweep.report.contenders import AUC
 from fairsweep.report.figures import MOST_SERIES, Plot
 from fairsweep.report.names import places_text, row_text
 from fairsweep.report.study import Study
+from fairsweep.results.block import AUC
 
 RATIO, ITERATIONS = "decouple.ratio", "decouple.iterations"
 MOST_STEPS = 8

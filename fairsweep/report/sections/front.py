@@ -13,12 +13,13 @@ from fairsweep.display.text import counted
 from fairsweep.metrics.arrays import Values
 from fairsweep.report import figures
 from fairsweep.report.choices import BACKBONE, Choice, Swept
-from fairsweep.report.contenders import AUC, Place, Trained
+from fairsweep.report.contenders import Trained
 from fairsweep.report.figures import FAINT, MOST_SERIES, Plot, swatch
 from fairsweep.report.names import BASE, row_text, settings_text
 from fairsweep.report.study import Study
-from fairsweep.results.block import RowKey
+from fairsweep.results.block import AUC, RowKey
 from fairsweep.results.front import spread
+from fairsweep.results.places import Place
 from fairsweep.store.record import CLEAN
 
 SPLITS = {"val": "Validation", "test": "Test"}
@@ -46,7 +47,7 @@ class Dimension(NamedTuple):
     is_clean: bool = True
 
     def place(self, point: Trained, split: str) -> Place:
-        return Place(self.dataset or point.suite.train_on, split)
+        return Place(self.dataset or point.train_on, split)
 
     def values(self, point: Trained, split: str) -> Values:
         if self.objective is None:

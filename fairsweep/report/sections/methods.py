@@ -20,11 +20,13 @@ from fairsweep.display.table import (
 )
 from fairsweep.display.text import metric_text
 from fairsweep.metrics.catalog import BUILT_IN, FAIRFD
-from fairsweep.report.contenders import AUC, Contender, Place, paired
 from fairsweep.report.names import THRESHOLDS
 from fairsweep.report.study import Lineup, Study
 from fairsweep.report.verdicts import COLLAPSED, LEVELLED, collapse, levelled_down
-from fairsweep.results.block import RowKey
+from fairsweep.results.block import AUC, RowKey
+from fairsweep.results.comparison import paired
+from fairsweep.results.places import Place
+from fairsweep.results.scores import Scores
 
 STUBS = ("Data set", "Method")
 FAIRFD_GROUPS = ("Naive", "Approach-averaged", "Utility-regularised")
@@ -163,9 +165,9 @@ def _is_unranked(cell: Cell) -> bool:
 
 
 def _rank(
-    cells: dict[Contender, list[Cell]], baseline: Contender, place: Place, keys: Sequence[RowKey]
+    cells: dict[Scores, list[Cell]], baseline: Scores, place: Place, keys: Sequence[RowKey]
 ) -> None:
-    contests: dict[tuple[Contender, ...], list[int]] = defaultdict(list)
+    contests: dict[tuple[Scores, ...], list[int]] = defaultdict(list)
     for column, key in enumerate(keys):
         own = {method: row[column] for method, row in cells.items()}
         order = _leaders(own, baseline, place, key) if _sign(key) else []
@@ -185,12 +187,12 @@ def _rank(
 
 
 def _leaders(
-    cells: dict[Contender, Cell], baseline: Contender, place: Place, key: RowKey
-) -> list[Contender]:
+    cells: dict[Scores, Cell], baseline: Scores, place: Place, key: RowKey
+) -> list[Scores]:
     """Return the best two and their equals, and mark those passed over for levelling down."""
     direction = -1 if BUILT_IN[key.metric].higher_is_better else 1
     costs = {m: direction * float(c.value) for m, c in cells.items() if not _is_unranked(c)}
-    leaders: list[Contender] = []
+    leaders: list[Scores] = []
     for method in sorted((m for m in costs if not math.isnan(costs[m])), key=costs.__getitem__):
         if len(leaders) > 1 and costs[method] > costs[leaders[1]]:
             break

@@ -8,11 +8,12 @@ import pandas as pd
 from fairsweep.display.text import metric_text
 from fairsweep.metrics.catalog import BUILT_IN
 from fairsweep.report import figures
-from fairsweep.report.contenders import AUC, Contender, Place
 from fairsweep.report.figures import MOST_SERIES, Plot, swatch
 from fairsweep.report.sections.faces import damage_samples
 from fairsweep.report.study import Lineup, Study
-from fairsweep.results.block import MATCHED, REMATCHED, RowKey
+from fairsweep.results.block import AUC, MATCHED, REMATCHED, RowKey
+from fairsweep.results.places import Place
+from fairsweep.results.scores import Scores
 
 DAMAGES = {
     "IC": "Compression (IC)",
@@ -55,7 +56,7 @@ def _rows(gap: RowKey | None) -> dict[RowKey, str]:
 
 
 def _plot(
-    study: Study, lineup: Lineup, methods: Sequence[Contender], clean: Place, places: list[Place]
+    study: Study, lineup: Lineup, methods: Sequence[Scores], clean: Place, places: list[Place]
 ) -> Plot:
     rows = _rows(lineup.gap)
     kinds = list(dict.fromkeys(place.perturbation for place in places))

@@ -8,12 +8,12 @@ import pandas as pd
 from fairsweep.config.experiment import INTERSECTION
 from fairsweep.display.table import Cell, Column, Row, Table
 from fairsweep.report import figures
-from fairsweep.report.contenders import AUC, provenance_of
+from fairsweep.report.contenders import provenance_of
 from fairsweep.report.figures import MOST_SERIES, Plot, swatch
 from fairsweep.report.names import THRESHOLDS
 from fairsweep.report.sections.methods import STUBS, compared, headline_keys
 from fairsweep.report.study import Lineup, Study
-from fairsweep.results.block import RowKey
+from fairsweep.results.block import AUC, RowKey
 
 MOST_GROUPS = 16
 
@@ -85,7 +85,7 @@ def _across_attributes(study: Study) -> Iterator[Table]:
         for choice in sweep.choices:
             methods = [family.best for family in sweep.families if family.best in choice.rivals]
             if len({method.point.config["train"]["groups"] for method in methods}) > 1:
-                train_on = choice.point.suite.train_on
+                train_on = choice.point.train_on
                 own = list(dict.fromkeys([choice.baseline, *methods]))
                 lineup = Lineup(sweep.name, sweep.name, train_on, list(own), None)
                 for threshold, at in THRESHOLDS.items():

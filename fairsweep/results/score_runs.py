@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from fairsweep.api.score_files import DECISION
 from fairsweep.errors import InputError
+from fairsweep.results.places import has_paths
+from fairsweep.results.scores import DECISION
 
 # Where a path is a bare file name, or that of a whole video, these tell its images apart.
 IMAGE_COLUMNS = re.compile(
@@ -48,7 +49,7 @@ def check_one_run(rows: pd.DataFrame, place: str, notes: list[str]) -> None:
     fix = (
         "Keep one detector's rows, or name the column that tells them apart: --column point=YOURS."
     )
-    if "path" not in rows or rows["path"].isna().any():
+    if not has_paths(rows):
         for column in rows.columns.intersection(DETECTOR_COLUMNS):
             sizes = pd.crosstab(rows[column], rows["label"])
             if min(sizes.shape) > 1 and (sizes.nunique() == 1).all():

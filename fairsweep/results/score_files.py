@@ -1,6 +1,9 @@
 """Reading a score file: what its scores are, and which images its detector flagged."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,11 +14,11 @@ from numpy.typing import NDArray
 from fairsweep.data import cells
 from fairsweep.data.manifest import read_manifest
 from fairsweep.errors import InputError, suggest
+from fairsweep.results.places import has_paths
+from fairsweep.results.scores import DECISION
 
 ScoreKind = Literal["probability", "logit"]
 SCORE_KINDS = ("probability", "logit")
-# The column of decisions at the deployed threshold. No column of a file is read under this name.
-DECISION = "Decision"
 DECISIONS = {
     **dict.fromkeys(("0", "false", "no", "f", "n", "real"), False),
     **dict.fromkeys(("1", "true", "yes", "t", "y", "fake"), True),
@@ -27,7 +30,17 @@ OVERSHOOT = 1e-6
 MOST_ROWS_NAMED = 8
 
 
-def read_scores(
+@contextmanager
+def blaming(source: str | PathLike[str]) -> Iterator[None]:
+    """Name `source` in any InputError that names no file."""
+    try:
+        yield
+    except InputError as error:
+        error.file = error.file or source
+        raise
+
+
+def read_score_file(
     file: Path, *, kind: ScoreKind | None = None, threshold: float | None = None, **reading: Any
 ) -> pd.DataFrame:
     """Read a score file, with `score` turned into logit margins.
@@ -43,7 +56,7 @@ def read_scores(
         fix = "Add one that is higher for fakes, or name yours: --column score=YOURS."
         raise InputError(cause, fix, file)
     notes = table.attrs["notes"]
-    try:
+    with blaming(file):
         are_logits = _are_logits(table, kind or _stated_kind(table), notes)
         scores = table["score"].to_numpy() if are_logits else table["score"].to_numpy().clip(0, 1)
         if threshold is not None:
@@ -53,9 +66,6 @@ def read_scores(
                 notes.append(f"The deployed threshold is {threshold:g}; `flagged` is not used.")
         elif "flagged" in table:
             table[DECISION] = _decisions(table)
-    except InputError as error:
-        error.file = file
-        raise
     if not are_logits:
         with np.errstate(divide="ignore"):
             table["score"] = np.log(scores / (1 - scores)).clip(*EXTREME_LOGITS)
@@ -65,7 +75,7 @@ def read_scores(
 def rows_named(rows: pd.DataFrame) -> str:
     """Name the first few of a score file's rows, by path or else by number."""
     first = rows.head(MOST_ROWS_NAMED)
-    if "path" in first and first["path"].notna().all():
+    if has_paths(first):
         named = ", ".join(f"{path!r:.200}" for path in first["path"])
     else:
         named = ", ".join(f"data row {number + 1}" for number in first.index)
