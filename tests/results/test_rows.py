@@ -12,7 +12,7 @@ from fairsweep.results import intervals
 from fairsweep.stages.weights import load_model
 
 KEYS = """point seed params dataset split perturbation level attribute group threshold metric
-value low high floor"""
+value low high floor status"""
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +83,25 @@ def test_an_unknown_filter_or_sweep_is_answered_with_the_known_ones(workspace):
         fairsweep.results(where={"align.lamda": 1}, workspace=workspace)
     with pytest.raises(fairsweep.InputError, match="sweep-tiny"):
         fairsweep.results("sweep-tiyn", workspace=workspace)
+
+
+def test_tied_scores_have_no_matched_gaps_in_a_sweep_as_in_its_file(
+    write_sweep, launch_here, tmp_path
+):
+    settings = {"train.epochs": 1, "decouple.iterations": 1}
+    sweep, space = write_sweep(tmp_path, set=settings, seeds=[0]), {"workspace": tmp_path / "own"}
+    results = launch_here(sweep, **space).results
+    (run,) = results.record.runs
+    head = results.store.read(run.head)
+    arrays = {**head.arrays, "weight": np.zeros_like(head.arrays["weight"])}
+    results.store.write(run.head, arrays, inputs=head.header.inputs, info=head.info)
+    results.store.remove([run.measure])
+    launch_here(sweep, **space)
+
+    fairsweep.scores(**space).to_csv(tmp_path / "tied.csv", index=False)
+    stored = fairsweep.results(where={"threshold": "matched"}, intervals=True, **space)
+    listed = fairsweep.score(tmp_path / "tied.csv", intervals=True).query("threshold == 'matched'")
+    for rows in (stored, listed):
+        gaps = rows.query("attribute.notna() and group.isna()")
+        assert len(gaps) and gaps[["value", "low", "high", "floor"]].isna().all(axis=None)
+        assert set(rows.query("metric == 'fpr' and attribute.isna()")["value"]) == {0}
