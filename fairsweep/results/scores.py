@@ -85,7 +85,7 @@ class Scores(ABC):
     is_training_known = True
 
     def __init__(self, names: Sequence[dict[str, Any]], train_on: str, rules: Rules) -> None:
-        self.names, self.seeds, self.train_on, self.rules = names, len(names), train_on, rules
+        self.names, self.seeds, self.train_on, self.rules = [*names], len(names), train_on, rules
         self.notes: list[str] = []
         self._rows: dict[Place, dict[RowKey, Values]] = {}
         self._floors: dict[Place, dict[RowKey, float]] = {}

@@ -105,3 +105,11 @@ def test_tied_scores_have_no_matched_gaps_in_a_sweep_as_in_its_file(
         gaps = rows.query("attribute.notna() and group.isna()")
         assert len(gaps) and gaps[["value", "low", "high", "floor"]].isna().all(axis=None)
         assert set(rows.query("metric == 'fpr' and attribute.isna()")["value"]) == {0}
+
+
+def test_a_point_and_its_score_file_pair_seed_by_seed(tiny, workspace, tmp_path):
+    point = tiny.results.record.runs[-1].point
+    scores = fairsweep.scores(where={"point": point}, workspace=workspace)
+    scores[::-1].to_csv(tmp_path / "own.csv", index=False)
+    rows = fairsweep.compare(point, tmp_path / "own.csv", resamples=100, workspace=workspace)
+    assert set(rows[["difference", "low", "high"]].dropna().to_numpy().ravel()) == {0}
