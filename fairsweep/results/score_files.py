@@ -27,6 +27,9 @@ DECISIONS = {
 EXTREME_LOGITS = (-746, 38)
 # A mean of float32 probabilities can pass 0 or 1 by this much.
 OVERSHOOT = 1e-6
+# A calibrated or regressed probability can pass them by this much, and so can faint logits.
+LOOSE_OVERSHOOT = 0.05
+FEWEST_DISTINCT = 20  # scores, to tell which of them lie apart
 MOST_ROWS_NAMED = 8
 
 
@@ -101,14 +104,22 @@ def _are_logits(table: pd.DataFrame, kind: str | None, notes: list[str]) -> bool
         if kind is None:
             notes.append("Scores lie in 0..1, and are read as probabilities; see `--kind`.")
         return False
-    if _are_markers(strays := np.unique(scores[outside]), np.unique(scores[~outside])):
-        values = " or ".join(f"{value:g}" for value in strays[:MOST_ROWS_NAMED])
+    if (is_code := np.isin(scores, codes := _failure_codes(scores, outside))).any():
+        values = " or ".join(f"{value:g}" for value in codes[:MOST_ROWS_NAMED])
         raise InputError(
-            f"the scores look like probabilities, but {outside.sum():,} of {len(scores):,} are "
-            f"{values}, which may mark a failure: {rows_named(table[outside])}.",
-            "Score those images again or remove their rows. For logits, pass `--kind logit`.",
+            f"some scores stand apart: {is_code.sum():,} of {len(scores):,} are {values}, "
+            f"which may mark a failure: {rows_named(table[is_code])}.",
+            "Score those images again or remove their rows. If they are true scores, pass "
+            "`--kind logit`.",
         )
     span = f"run from {scores.min():g} to {scores.max():g}"
+    if np.abs(scores - 0.5).max() <= 0.5 + LOOSE_OVERSHOOT:
+        if kind == "probability":
+            notes.append(f"Scores {span}, and are clipped to 0..1.")
+            return False
+        if np.ptp(scores) > 0.5:
+            cause = f"the scores {span}, so they may be probabilities that overshoot, or logits."
+            raise InputError(cause, "Pass `--kind probability` to clip them, or `--kind logit`.")
     if kind == "probability":
         cause = f"the scores {span}, so they are not probabilities."
         raise InputError(cause, "Scale them to 0..1, or read them with `--kind logit`.")
@@ -119,6 +130,19 @@ def _are_logits(table: pd.DataFrame, kind: str | None, notes: list[str]) -> bool
             "If these are percentages, divide them by 100."
         )
     return True
+
+
+def _failure_codes(scores: NDArray[np.float64], outside: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Return the values that seem to be codes, such as -1 or -999, on any scale of scores."""
+    if _are_markers(strays := np.unique(scores[outside]), np.unique(scores[~outside])):
+        return strays
+    distinct = np.unique(scores)
+    if len(distinct) < FEWEST_DISTINCT:
+        return distinct[:0]
+    low, high = distinct[2], distinct[-3]  # there may be two codes at either end
+    is_far = np.abs(distinct - distinct.clip(low, high)) > 3 * (high - low)
+    is_below_percentages = (distinct < 0) & (low >= 0) & (high > 1)
+    return distinct[(is_far | is_below_percentages) & (distinct == distinct.round())]
 
 
 def _are_markers(outside: NDArray[np.float64], inside: NDArray[np.float64]) -> bool:

@@ -49,12 +49,12 @@ def check_one_run(rows: pd.DataFrame, place: str, notes: list[str]) -> None:
     fix = (
         "Keep one detector's rows, or name the column that tells them apart: --column point=YOURS."
     )
+    for column in rows.columns.intersection(DETECTOR_COLUMNS):
+        if _names_detectors(rows, column):
+            count = rows[column].nunique()
+            cause = f"{place} seems to hold several detectors: `{column}` has {count}."
+            raise InputError(cause, f"{fix} If it means something else, rename it.")
     if not has_paths(rows):
-        for column in rows.columns.intersection(DETECTOR_COLUMNS):
-            sizes = pd.crosstab(rows[column], rows["label"])
-            if min(sizes.shape) > 1 and (sizes.nunique() == 1).all():
-                cause = f"{place} seems to hold several detectors: `{column}` has {len(sizes)}."
-                raise InputError(cause, f"{fix} If it means something else, rename it.")
         return
     repeated = rows[rows["path"].duplicated(keep=False)]
     if repeated.empty:
@@ -79,6 +79,20 @@ def check_one_run(rows: pd.DataFrame, place: str, notes: list[str]) -> None:
     if len(rescored) > len(rows) / 2:
         raise InputError(f"{cause}.", f"{fix} Different images need different paths.")
     notes.append(f"{cause}. Each row counts.")
+
+
+def _names_detectors(rows: pd.DataFrame, column: str) -> bool:
+    """Say whether each of a column's values has the same images, as generators have not."""
+    sizes = pd.crosstab(rows[column], rows["label"])
+    if min(sizes.shape) < 2:
+        return False
+    if not has_paths(rows):
+        return bool((sizes.nunique() == 1).all())
+    # Each detector may have its own folder of crops. Repeated paths are looked at apart.
+    rows = rows.drop_duplicates("path")
+    names = rows["path"].str.replace("^.*/", "", regex=True)
+    scorers = rows[column].groupby([names, rows["label"]]).nunique()
+    return bool(((scorers > 1).groupby(level=1).mean() > 0.5).all())
 
 
 def _image_columns(table: pd.DataFrame) -> list[str]:

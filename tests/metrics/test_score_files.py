@@ -254,3 +254,40 @@ def test_spellings_of_a_gender_are_one_group(inputs):
     assert set(rows["group"].dropna()) == {"female", "male"}
     gaps = rows.query("metric == 'f_fpr'").set_index("threshold")["value"]
     assert gaps["matched"] == pytest.approx(0.208, abs=5e-4)
+
+
+def test_overshooting_probabilities_are_asked_about(probabilities, save):
+    clipped = probabilities.copy()
+    clipped.loc[:1, "score"], probabilities.loc[:1, "score"] = [0, 1], [-0.004, 1.013]
+    with pytest.raises(InputError, match="probabilities that overshoot"):
+        score(save(probabilities))
+    rows = score(save(probabilities), kind="probability")
+    pd.testing.assert_frame_equal(rows, score(save(clipped)))
+
+
+@pytest.mark.parametrize(
+    ("scale", "codes"),
+    [
+        (lambda logits: logits, [-999] * 9),
+        (lambda logits: logits, [-999, 9999]),
+        (lambda logits: (100 * expit(logits)).round(2), [-1] * 9),
+        (lambda logits: (100 * expit(logits)).round(), [-1, -2]),
+    ],
+)
+def test_codes_among_logits_and_percentages_are_refused(make_table, save, scale, codes):
+    table = make_table()
+    table["score"] = scale(table["score"])
+    assert aucs(score(save(table))) == auc_of(table)
+    table.loc[5 : 4 + len(codes), "score"] = codes
+    with pytest.raises(InputError, match=rf"{len(codes)} of .* mark a failure: '5\.png'"):
+        score(save(table))
+
+
+def test_detectors_with_a_folder_each_are_not_pooled_but_generators_are(make_table, save):
+    tables = [make_table(male_shift=shift).assign(model=f"m{shift}") for shift in (0, 2)]
+    both = pd.concat(tables, ignore_index=True)
+    file = save(both.assign(path=both["model"] + "/" + both["path"])[:-1])
+    with pytest.raises(InputError, match="several detectors: `model` has 2"):
+        score(file)
+    assert aucs(score(file, columns={"point": "model"})) == auc_of(tables[0], tables[1][:-1])
+    assert aucs(score(save(both.assign(path=both.index.astype(str) + ".png")))) == auc_of(both)
