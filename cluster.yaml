@@ -13,7 +13,8 @@ auth:
   ssh_user: root        # your login on the machines; `fairsweep init` fills it in
   # ssh_private_key: ~/.ssh/fairsweep    # `ray up` copies it to the head, which starts the workers
 
-auth_mode: token
+# The head hands its token to the workers, which older versions of Ray do not do by themselves.
+cluster_synced_files: [~/.ray/auth_token]
 
 setup_commands:
   - >-
@@ -23,7 +24,9 @@ setup_commands:
 # Ray's newer autoscaler would leave one worker out. A head without workers stays on loopback.
 head_start_ray_commands:
   - ray stop
+  - (umask 077; ray get-auth-token --generate >/dev/null)
   - >-
+    export RAY_AUTH_MODE=token;
     export RAY_enable_autoscaler_v2=0 RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off;
     if grep -q '"worker_ips": \[\]' ~/ray_bootstrap_config.yaml;
     then export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0; fi;
@@ -32,4 +35,4 @@ head_start_ray_commands:
 
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

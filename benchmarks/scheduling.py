@@ -17,15 +17,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from fairsweep.api.launching import prepare
 from fairsweep.engine.connect import embedded_ray, environment
-from fairsweep.engine.nodes import Nodes
-from fairsweep.engine.trial import StageTrial
-from fairsweep.engine.tune import run_schedule
-from fairsweep.stages.schedule import Schedule, Task, Watcher
+from fairsweep.engine.machines import Machines
+from fairsweep.engine.tune import run_on_tune
+from fairsweep.engine.worker import Worker
+from fairsweep.launching.schedule import Schedule, Watcher
+from fairsweep.planning.plan import prepare
+from fairsweep.stages.task import Task
 from fairsweep.store.workspace import Workspace
 
-# Seconds that a trial sleeps. Real stages on a GPU take far longer, which is easier to schedule.
+# Seconds that a task sleeps. Real stages on a GPU take far longer, which is easier to schedule.
 SECONDS = {"train": 20, "index": 6, "embed": 6, "scores": 6, "refit": 6, "measure": 2}
 CONFIG = {
     "datasets": {"studio": {"synthetic": "studio", "scale": 0.15}},
@@ -36,28 +37,28 @@ CONFIG = {
 }
 
 
-class SleepingTrial(StageTrial):
+class SleepingWorker(Worker):
     def warm_up(self) -> None: ...
 
     def compute(self, task, context):
         # The clock starts once every slot has its process, which takes a small machine minutes.
         gate = context.store.cache / "gate"
-        if task.uses_gpu:
+        if task.first.uses_torch:
             (gate / str(os.getpid())).touch()
         while not (gate / "open").exists():
             time.sleep(1)
             if len(list(gate.iterdir())) >= int(os.environ["SLOTS"]):
                 (gate / "open").touch()
         began = time.time()
-        time.sleep(SECONDS[task.stage])
-        if task.uses_gpu:
+        time.sleep(SECONDS[task.first.name])
+        if task.first.uses_torch:
             with Path(context.store.cache, "busy").open("a") as file:
                 file.write(f"{began} {time.time()}\n")
         return {}
 
 
 class Log(Watcher):
-    """Notes when there was work for every slot, and the driver's memory after each trial."""
+    """Notes when there was work for every slot, and the driver's memory after each task."""
 
     def __init__(self, slots: int) -> None:
         self.schedule: Schedule
@@ -66,15 +67,15 @@ class Log(Watcher):
         self._free = slots
 
     def started(self, task: Task) -> None:
-        self._free -= task.uses_gpu
+        self._free -= task.first.uses_torch
 
     def finished(self, task: Task) -> None:
-        self._free += task.uses_gpu
+        self._free += task.first.uses_torch
         self.memory.append(psutil.Process().memory_info().rss / 1e6)
 
     def watch(self) -> None:
         while True:
-            has_work = not self._free or any(k.uses_gpu for k in self.schedule.ready_kinds())
+            has_work = not self._free or any(t.first.uses_torch for t in self.schedule.ready())
             self.moments.append((time.time(), has_work))
             time.sleep(0.1)
 
@@ -87,20 +88,22 @@ def simulate(folder: Path, slots: int, seeds: int, points: int) -> None:
     sweep, plan = prepare(folder / "sweep.yaml", None, (), range(seeds), None, False, space)
     plan.add(sweep.points(), sweep.spec.seeds)
     log = Log(slots)
-    schedule = log.schedule = Schedule.of(plan.missing(), log)
+    schedule = log.schedule = Schedule(plan.missing(), [log])
     threading.Thread(target=log.watch, daemon=True).start()
     # Ray would start a process for each logical CPU at once, on however few real ones.
     patient = {"RAY_enable_worker_prestart": "0", "RAY_worker_register_timeout_seconds": "900"}
     patient["SLOTS"] = str(slots)
     (space.cache / "gate").mkdir()
     with environment(patient), embedded_ray(num_cpus=slots + 4, num_gpus=slots):
-        run_schedule(schedule, Nodes(plan.store, plan.record, None, print), SleepingTrial)
+        run_on_tune(
+            schedule, lambda: False, Machines(plan.store, plan.record, None, print), SleepingWorker
+        )
     assert not schedule.failures
     began, ended = np.loadtxt(space.cache / "busy").T
     during = [(now, has_work) for now, has_work in log.moments if began.min() < now < ended.max()]
     busy = np.array([((began <= now) & (now < ended)).sum() / slots for now, _ in during])
     has_work = np.array([has_work for _, has_work in during])
-    print(f"{len(plan.record.runs):,} runs, {len(log.memory):,} trials, {slots} slots")
+    print(f"{len(plan.record.runs):,} runs, {len(log.memory):,} tasks, {slots} slots")
     print(f"slots busy while there was work for all: {busy[has_work].mean():.1%}")
     print(f"that was {has_work.mean():.0%} of {ended.max() - began.min():.0f} seconds")
     print(f"slots busy from start to end: {busy.mean():.1%}")

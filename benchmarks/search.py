@@ -23,16 +23,16 @@ import psutil
 from fairsweep.config.points import Point, Sweep, load_sweep
 from fairsweep.config.sweep import Range, Search
 from fairsweep.engine.connect import embedded_ray
-from fairsweep.engine.here import tasks_here
+from fairsweep.engine.executors import Inline
 from fairsweep.launching.driver import batches
+from fairsweep.launching.schedule import Schedule
 from fairsweep.planning.plan import Plan
 from fairsweep.results.front import signs_of, standing, standings
 from fairsweep.results.hypervolume import hypervolume, reference_point
 from fairsweep.results.pick import find_fronts
 from fairsweep.results.sweep import SweepResults
-from fairsweep.stages.execute import execute
-from fairsweep.stages.node import Node
-from fairsweep.stages.schedule import Schedule
+from fairsweep.search.space import probes
+from fairsweep.stages.stage import Stage
 from fairsweep.store.record import SweepRecord
 from fairsweep.store.workspace import Workspace
 
@@ -71,7 +71,7 @@ class Contest:
 
     def plan(self, sweep: Sweep) -> Plan:
         plan = Plan(Workspace(self.workspace), SweepRecord(name="benchmark", launch={}), sweep)
-        plan.check(sweep.probes())
+        probes(sweep, plan.check)
         return plan
 
     def name(self, contender: str) -> Result:
@@ -114,7 +114,7 @@ def curve(plan: Plan, marks: Sequence[tuple[int, np.ndarray]]) -> Result:
     }
 
 
-def needed(plan: Plan, points: Sequence[Point]) -> list[Node]:
+def needed(plan: Plan, points: Sequence[Point]) -> list[Stage]:
     missing = plan.missing(plan.add(points, [0]))
     plan.upload()
     return missing
@@ -122,14 +122,15 @@ def needed(plan: Plan, points: Sequence[Point]) -> list[Node]:
 
 def run_samplers(work: Sequence[tuple[Contest, str]], keep: Callable[[Result], None]) -> None:
     """Run these searches one after another, through fairsweep's scheduler, on one warm worker."""
-    from fairsweep.engine.nodes import Nodes
-    from fairsweep.engine.tune import run_schedule
+    from fairsweep.engine.machines import Machines
+    from fairsweep.engine.tune import run_on_tune
 
-    def all_batches() -> Iterator[list[Node]]:
+    def all_batches() -> Iterator[list[Stage]]:
         for contest in dict.fromkeys(contest for contest, _ in work):
             # The first time, this trains the base model. After that it only warms the worker.
             contest.reset()
-            yield needed(contest.plan(contest.sweep()), contest.sweep().probes()[:1])
+            plan = contest.plan(contest.sweep())
+            yield needed(plan, probes(contest.sweep(), plan.check)[:1])
         for contest, sampler in work:
             contest.reset()
             sweep, marks = contest.sweep(sampler), []
@@ -140,16 +141,21 @@ def run_samplers(work: Sequence[tuple[Contest, str]], keep: Callable[[Result], N
             keep(contest.name(sampler) | curve(plan, marks))
 
     queue, store = all_batches(), Workspace(work[0][0].workspace).store()
-    schedule = Schedule(lambda: next(queue, None))
-    with closing(Nodes(store, SweepRecord(name="", launch={}), None, print)) as nodes:
-        run_schedule(schedule, nodes)
+    schedule = Schedule()
+
+    def refill() -> bool:
+        while schedule.is_done() and (stages := next(queue, None)) is not None:
+            schedule.add(stages)
+        return not schedule.is_done()
+
+    with closing(Machines(store, SweepRecord(name="", launch={}), None, print)) as machines:
+        run_on_tune(schedule, refill, machines)
 
 
 def compute_alone(sweep: Sweep, plan: Plan, values: dict[str, Any]) -> list[float]:
     """Compute one point with the same stages, and return its validation objectives."""
     point = sweep.point(values)
-    for task, context in tasks_here(Schedule.of(needed(plan, [point])), plan.store):
-        execute(task, context)
+    Inline().run(Schedule(needed(plan, [point])), plan.store)
     results = SweepResults(plan.workspace, plan.record)
     found = standing(results, results.runs_by_point[point.id])
     return reference_point(plan.record.objectives) if found.flaw else found.val[0].tolist()

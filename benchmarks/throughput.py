@@ -9,18 +9,28 @@ from collections import Counter
 import torch
 import torch.nn.functional as F
 
-from fairsweep.api.launching import prepare
-from fairsweep.engine.capacity import local_threads
-from fairsweep.engine.here import tasks_here
+from fairsweep.engine.capacity import MOST_CPUS_ALONE
+from fairsweep.engine.cpus import usable_cpus
+from fairsweep.engine.executors import Inline
+from fairsweep.launching.schedule import Schedule, Watcher
 from fairsweep.models.device import reusing_memory, use_threads
+from fairsweep.planning.plan import prepare
 from fairsweep.results.sweep import SweepResults
-from fairsweep.stages.execute import run_nodes
-from fairsweep.stages.node import Node
-from fairsweep.stages.schedule import Schedule, Task
 from fairsweep.stages.weights import load_runner
 from fairsweep.store.workspace import Workspace
 
 TIMED_STEPS, TRIES = 30, 3
+
+
+class Clock(Watcher):
+    def __init__(self):
+        self.seconds = Counter()
+
+    def started(self, task):
+        self.seconds[task.first.name] -= time.perf_counter()
+
+    def finished(self, task):
+        self.seconds[task.first.name] += time.perf_counter()
 
 
 def stage_seconds(config, settings, folder):
@@ -31,33 +41,28 @@ def stage_seconds(config, settings, folder):
     sweep, plan = prepare(folder / "sweep.yaml", None, (), None, None, False, space)
     plan.add(sweep.points(), [0])
     plan.upload()
-    seconds = Counter()
-    for task, context in tasks_here(Schedule.of(plan.missing()), plan.store):
-        began = time.perf_counter()
-        run_nodes(task.nodes, context)
-        seconds[task.stage] += time.perf_counter() - began
-        assert not context.failures
-    return seconds, SweepResults(space, plan.record)
+    clock = Clock()
+    Inline(raises=True).run(Schedule(plan.missing(), [clock]), plan.store)
+    return clock.seconds, SweepResults(space, plan.record)
 
 
 def against_bare_model(config, folder):
     """Yield each kind of work with the stage's seconds, and the bare model's for as many images."""
-    importlib.import_module("fairsweep.stages.train")  # imports are no part of a throughput
+    importlib.import_module("fairsweep.stages.fitting")  # imports are no part of a throughput
     seconds, results = stage_seconds(config, {"evaluate.perturb_on": ["data/test"]}, folder)
     (run,) = results.record.runs
     tables = results.suite(run).datasets["data"].tables
     train, val, test = (len(results.table(tables[name])) for name in ("train", "val", "test"))
     runner, epochs = load_runner(results.store, run.weights), config["train"]["epochs"]
-    step, forward = _bare_seconds_per_image(runner, "train")
+    step, forward = _bare_seconds_per_image(runner)
     yield "Training, with decoding", seconds["train"], epochs * (train * step + val * forward)
-    _, forward = _bare_seconds_per_image(runner, "scores")
     yield "Evaluation under 20 perturbations", seconds["scores"], (val + 21 * test) * forward
 
 
 @reusing_memory()
-def _bare_seconds_per_image(runner, stage):
+def _bare_seconds_per_image(runner):
     """Use the stage's device, threads, layout and precision, and take the best of three tries."""
-    use_threads(local_threads(Task([Node(stage, "", job={"resources": {"cpus": "auto"}})])))
+    use_threads(min(MOST_CPUS_ALONE, usable_cpus()))
     model, side = runner.model, runner.model.spec.preprocessing.image_size
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 

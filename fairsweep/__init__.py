@@ -1,8 +1,6 @@
 """Sweep a deepfake detector's fairness against its AUC."""
 
 import importlib
-import sys
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from fairsweep.errors import InputError as InputError
@@ -52,21 +50,19 @@ _VERBS = {
 }
 
 
-class _Package(ModuleType):
-    """Imports each verb on first use, so that none pays for another's libraries."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in _VERBS:
-            raise AttributeError(f"module 'fairsweep' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"fairsweep.api.{_VERBS[name]}"), name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Importing the subpackage `results` would otherwise hide the verb of that name.
-        if not (name in _VERBS and isinstance(value, ModuleType)):
-            super().__setattr__(name, value)
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *_VERBS]
+# Three verbs share their names with packages. Python binds a package to its parent only as it
+# first imports it, so that is done now, and undone.
+for _name in ("export", "report", "results"):
+    importlib.import_module(f"fairsweep.{_name}")
+    del globals()[_name]
 
 
-sys.modules[__name__].__class__ = _Package
+def __getattr__(name: str) -> Any:
+    """Import each verb on first use, so that none pays for another's libraries."""
+    if name not in _VERBS:
+        raise AttributeError(f"module 'fairsweep' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"fairsweep.api.{_VERBS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_VERBS]

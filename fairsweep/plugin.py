@@ -7,7 +7,8 @@ from fairsweep.methods.align import ALIGN_LOSSES, AlignLoss, PackedBatch
 from fairsweep.methods.builtin import METHODS
 from fairsweep.methods.method import Census, Method
 from fairsweep.metrics.catalog import METRICS, Metric, Outcome
-from fairsweep.models.detector import DETECTORS, Batch, Detector, Extracted, Needs, Output
+from fairsweep.models.detector import DETECTORS, Batch, Detector, Extracted, Output
+from fairsweep.models.spec import Needs
 
 __all__ = [
     "ALIGN_LOSSES",

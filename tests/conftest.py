@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import subprocess
@@ -45,23 +46,8 @@ def write_sweep():
 
 @pytest.fixture(scope="session")
 def launch_here():
-    """`fairsweep.launch` with its trials run in this process, which saves Ray's start-up.
-
-    For tests of what stages compute. Tests of scheduling use the real `launch`.
-    """
-    from fairsweep.engine.here import tasks_here
-    from fairsweep.stages.execute import execute
-
-    def compute(schedule, store, *_, **__):
-        for task, context in tasks_here(schedule, store):
-            execute(task, context)
-
-    def launch(sweep, **options):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("fairsweep.engine.compute", compute)
-            return fairsweep.launch(sweep, **options)
-
-    return launch
+    """A launch without Ray's start-up, for tests of what stages compute."""
+    return functools.partial(fairsweep.launch, address="inline")
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,8 @@
 cluster_name: fairsweep-aws
 max_workers: 16
 idle_timeout_minutes: 5
-auth_mode: token
+# The head hands its token to the workers, which older versions of Ray do not do by themselves.
+cluster_synced_files: [~/.ray/auth_token]
 
 provider:
   type: aws
@@ -54,11 +55,13 @@ setup_commands:
 
 head_start_ray_commands:
   - ray stop
+  - (umask 077; ray get-auth-token --generate >/dev/null)
   - >-
+    export RAY_AUTH_MODE=token;
     export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off; ulimit -n 65536;
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - ulimit -n 65536; RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

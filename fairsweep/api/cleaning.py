@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fairsweep.errors import InputError
 from fairsweep.files import files_in
+from fairsweep.stages.catalog import STAGE_NAMES
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import stage_of
 from fairsweep.store.unneeded import Leftovers, leftovers
@@ -58,7 +59,7 @@ def clean(
             store = space.store(location)
             store.check()
             own = [record for record in kept if space.store(record.store).location == location]
-            found.append((store, leftovers(space, store, own)))
+            found.append((store, leftovers(space, store, own, STAGE_NAMES)))
         holdings = [holding for pair in found for holding in _store_holdings(*pair)]
         cached = {part: _cached(part) for part in filter(Path.is_dir, space.cache.glob("*"))}
         holdings += [

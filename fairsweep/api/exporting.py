@@ -117,17 +117,15 @@ def _as_deployed(results: SweepResults, run: RunRecord, say: Callable[[str], Non
     precision = scored_in(results, run)
     if precision == FLOAT32:
         return run
-    from fairsweep.engine.here import tasks_here
+    from fairsweep.engine.executors import Inline
+    from fairsweep.launching.schedule import Schedule
     from fairsweep.planning.plan import lacking
-    from fairsweep.stages.execute import execute
-    from fairsweep.stages.schedule import Schedule
 
-    deployed, nodes = in_float32(results, run)
-    schedule = Schedule.of(lacking(nodes, results.store))
+    deployed, stages = in_float32(results, run)
+    schedule = Schedule(lacking(stages, results.store))
     if not schedule.is_done():
         say(f"Scoring run {run.name} again in float32, in which its export runs.")
-    for task, context in tasks_here(schedule, results.store):
-        execute(task, context)
+    Inline().run(schedule, results.store)
     if not schedule.failures:
         return deployed
     # An older workspace's run was probably scored in float32, and must not be lost with its images.

@@ -1,46 +1,24 @@
 """The verbs that compute: `plan`, `launch` and `debug`."""
 
-import dataclasses
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from fairsweep.config.experiment import Config
 from fairsweep.config.layers import Layer
-from fairsweep.config.points import Point, Sweep, load_sweep
-from fairsweep.engine.locate import find_cluster
+from fairsweep.config.points import Point
+from fairsweep.engine.executors import Executor, Inline, OnRay
 from fairsweep.errors import InputError
-from fairsweep.launching.driver import Observer, Pass, batches
+from fairsweep.launching.driver import Launched, Observer, batches, drive
 from fairsweep.launching.forecast import estimate
-from fairsweep.planning.plan import Plan
-from fairsweep.results.front import Standing
-from fairsweep.results.pick import front_of
+from fairsweep.launching.schedule import Schedule
+from fairsweep.planning.plan import Overrides, Plan, prepare
+from fairsweep.remote.locate import INLINE, find_cluster
 from fairsweep.results.sweep import SweepResults
-from fairsweep.stages.schedule import Schedule
-from fairsweep.store.drivers import announced
-from fairsweep.store.record import RunRecord, SweepRecord
-from fairsweep.store.workspace import SMOKE, Workspace
+from fairsweep.store.record import SweepRecord
+from fairsweep.store.workspace import Workspace
 
-Overrides = Sequence[str] | Mapping[str, Any]
 StrPath = str | Path
-
-# A changed checksum shows only when its entry is read. A pass repairs what the last one found.
-MOST_PASSES = 4
-
-
-@dataclass(frozen=True)
-class Launched:
-    """How a launch ended. `computed` counts the stages that were not in the store."""
-
-    name: str
-    runs: int
-    computed: dict[str, int]
-    failed: list[RunRecord]
-    front: list[Standing]
-    results: SweepResults
-    mlflow_fault: str | None
 
 
 def plan(
@@ -81,36 +59,22 @@ def launch(
 ) -> Launched:
     """Run a sweep, computing only what the store lacks, and mirror it into MLflow.
 
-    A run that fails does not raise: it is listed in the result's `failed`.
+    With `address="inline"` it runs in this process, without Ray. A run that fails does not raise:
+    it is listed in the result's `failed`.
     """
     observer, space = observer or Observer(), Workspace(workspace)
     loaded, planned = prepare(sweep, config, overrides, seeds, name, smoke, space)
-    name, cluster = planned.record.name, find_cluster(address)
+    cluster = find_cluster(address)
     if cluster and cluster.head:
         fix = "Use the command `fairsweep launch`, which sends it there, or `address='local'`."
         raise InputError(f"the cluster's head is {cluster.address}, not this machine.", fix)
     if cluster:
         observer.say(f"Using the cluster at {cluster.address} (from {cluster.origin}).")
 
-    def on_wait() -> None:
-        set_state("waiting")
-        observer.say("Another launch is using this workspace; waiting.")
+    def executor(record: SweepRecord) -> Executor:
+        return Inline() if address == INLINE else OnRay(cluster, record, observer.say)
 
-    computed: Counter[str] = Counter()
-    with announced(space, name) as set_state, space.locked(on_wait):
-        for passes_left in reversed(range(MOST_PASSES)):
-            this_pass = Pass(loaded, planned, observer, lambda: set_state("running"))
-            computed += this_pass.run(cluster)
-            results = this_pass.results
-            front = front_of(results)
-            fault = this_pass.mirror.finish({point.point for point in front})
-            if not (passes_left and this_pass.found_damage()):
-                break
-            observer.say("A stored result was damaged; computing it again.")
-            planned = Plan(space, SweepRecord(name=name, launch=planned.record.launch), loaded)
-    runs = planned.record.runs
-    failed = [run for run in runs if run.failure]
-    return Launched(name, len(runs), dict(computed), failed, front, results, fault)
+    return drive(loaded, planned, executor, observer)
 
 
 def debug(name: str, run: str, *, workspace: StrPath | None = None) -> dict[str, int]:
@@ -118,9 +82,6 @@ def debug(name: str, run: str, *, workspace: StrPath | None = None) -> dict[str,
 
     `run` is `POINT:SEED`, or `POINT` for its first failed seed, or else its first.
     """
-    from fairsweep.engine.here import tasks_here
-    from fairsweep.stages.execute import run_nodes
-
     space = Workspace(workspace)
     with space.locked(lambda: None):
         results = SweepResults.open(space, name)
@@ -132,34 +93,10 @@ def debug(name: str, run: str, *, workspace: StrPath | None = None) -> dict[str,
         point = Point(stored.id, stored.params, Config.parse(stored.config), layers)
         (fresh,) = planned.add([point], [chosen.seed])
         planned.upload()
-        schedule = Schedule.of(planned.missing())
-        for task, context in tasks_here(schedule, planned.store):
-            run_nodes(task.nodes, context)
-            for failure in context.failures.values():
-                raise ArithmeticError(failure.reason)
+        schedule = Schedule(planned.missing())
+        Inline(raises=True).run(schedule, planned.store)
         # If the data or a plugin has changed since, the run that failed is not this one.
         if fresh.measure == chosen.measure and chosen.failure:
             chosen.failure = chosen.cause = None
             space.save(record)
     return dict(schedule.computed)
-
-
-def prepare(
-    sweep: StrPath,
-    config: StrPath | None,
-    overrides: Overrides,
-    seeds: Sequence[int] | None,
-    name: str | None,
-    smoke: bool,
-    workspace: Workspace,
-) -> tuple[Sweep, Plan]:
-    """Load a sweep, and return it with its plan, still empty."""
-    config = None if config is None else Path(config)
-    loaded = load_sweep(Path(sweep), config=config, overrides=overrides, seeds=seeds)
-    name = name or loaded.default_name
-    if smoke:
-        name += SMOKE
-        loaded = dataclasses.replace(loaded, spec=loaded.spec.shortened())
-    workspace.sweep_folder(name)
-    given = {"sweep": str(sweep), "config": str(loaded.config.origin), "smoke": smoke}
-    return loaded, Plan(workspace, SweepRecord(name=name, launch=given), loaded)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fairsweep.cli.options import JsonOption, WorkspaceOption
-from fairsweep.display.terminal import console, note, print_json
+from fairsweep.display.terminal import console, note, print_json, print_table
 from fairsweep.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ SetOption = Annotated[
 AddressOption = Annotated[
     str | None,
     typer.Option(
-        help="The cluster: HOST:PORT, auto, a cluster's YAML file, or local for none. "
-        "Default: RAY_ADDRESS, or ./cluster.yaml if that is up."
+        help="The cluster: HOST:PORT, auto, a cluster's YAML file, local for a private Ray, or "
+        "inline for this process. Default: RAY_ADDRESS, or ./cluster.yaml if that is up."
     ),
 ]
 SeedsOption = Annotated[
@@ -143,21 +143,16 @@ def _counted(stages: dict[str, int]) -> str:
 
 
 def _print_plan(summary: dict[str, Any]) -> None:
-    from rich.table import Table
+    from fairsweep.display.table import Table
 
     for text in summary["notes"]:
         note(text)
-    table = Table("stage", box=None)
-    for title in ("total", "stored", "to compute"):
-        table.add_column(title, justify="right")
-    for stage, counts in summary["stages"].items():
-        total, cached = counts["total"], counts["cached"]
-        if total:
-            table.add_row(stage, f"{total:,}", f"{cached:,}", f"{total - cached:,}")
+    counts = [(name, n["total"], n["cached"]) for name, n in summary["stages"].items()]
+    rows = [[name, total, cached, total - cached] for name, total, cached in counts if total]
     out = console()
     out.print(f"{summary['points']:,} points, {summary['runs']:,} runs.")
-    out.print(table)
-    if any(counts["total"] > counts["cached"] for counts in summary["stages"].values()):
+    print_table(Table.of(["stage", "total", "stored", "to compute"], rows))
+    if any(total > cached for _, total, cached in counts):
         out.print(_estimate(**summary["estimate"]))
     lines = (f"{reason['stage']}: {_why(reason['differs'])}" for reason in summary.get("why", ()))
     for line in dict.fromkeys(lines):
@@ -202,7 +197,7 @@ def _print_launched(launched: "Launched", workspace: Path | None, as_json: bool)
     print_front(launched.results)
     print("\nNext:")
     for words in (
-        ("ui",),
+        ("ui", name),
         ("results", name),
         ("report", name, "--out", "report"),
         ("export", name, "--out", "exports"),

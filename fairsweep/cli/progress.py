@@ -1,22 +1,22 @@
 """A launch's live progress, with the time left."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from fairsweep.api.launching import Observer
 from fairsweep.display.terminal import console
-from fairsweep.launching.driver import Observer
-from fairsweep.launching.forecast import Forecast
-from fairsweep.stages.failure import Failure
-from fairsweep.stages.node import Node
-from fairsweep.stages.schedule import Task
-from fairsweep.store.keys import STAGE_VERSIONS
+
+if TYPE_CHECKING:
+    from fairsweep.launching.forecast import Forecast
+    from fairsweep.stages.failure import Failure
+    from fairsweep.stages.stage import Stage
+    from fairsweep.stages.task import Task
 
 SECONDS_BETWEEN_LINES = 15
 
@@ -26,9 +26,6 @@ class LiveProgress(Observer):
 
     def __init__(self) -> None:
         self._console = console(stderr=True)
-        self._forecast = Forecast()
-        self._total: Counter[str] = Counter()
-        self._settled: Counter[str] = Counter()
         self._began, self._last_line = time.monotonic(), -float("inf")
         self._live = Live(console=self._console, refresh_per_second=1, transient=True)
 
@@ -41,43 +38,31 @@ class LiveProgress(Observer):
     def __rich__(self) -> Table:
         grid = Table.grid(padding=(0, 2))
         grid.caption, grid.caption_justify = self._times(), "left"
-        for stage, done, total in self._stages():
+        for stage, done, total in self._forecast.counts():
             grid.add_row(stage, ProgressBar(total, done, width=30), f"{done:,}/{total:,}")
         return grid
 
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
 
-    def added(self, nodes: Sequence[Node]) -> None:
-        self._total.update(node.stage for node in nodes)
-        self._forecast.added(nodes)
-        if nodes and self._console.is_terminal:
+    def follow(self, forecast: "Forecast") -> None:
+        self._forecast = forecast
+
+    def added(self, stages: Sequence["Stage"]) -> None:
+        if stages and self._console.is_terminal:
             self._live.update(self)
             self._live.start()
-        elif nodes:
+        elif stages:
             self._log()
 
-    def started(self, task: Task) -> None:
-        self._forecast.started(task)
-
-    def advanced(self, task: Task, share: float) -> None:
-        self._forecast.advanced(task, share)
+    def advanced(self, task: "Task", share: float) -> None:
         self._log()
 
-    def finished(self, task: Task) -> None:
-        self._forecast.finished(task)
+    def interrupted(self, task: "Task") -> None:
+        self.say(f"A worker died before it finished {task.first.name}.")
 
-    def interrupted(self, task: Task) -> None:
-        self._forecast.interrupted(task)
-        self.say(f"A worker died before it finished {task.stage}.")
-
-    def settled(self, nodes: Sequence[Node], failure: Failure | None) -> None:
-        self._settled.update(node.stage for node in nodes)
-        self._forecast.settled(nodes, failure)
+    def settled(self, stages: Sequence["Stage"], failure: "Failure | None") -> None:
         self._log()
-
-    def _stages(self) -> list[tuple[str, int, int]]:
-        return [(s, self._settled[s], self._total[s]) for s in STAGE_VERSIONS if self._total[s]]
 
     def _times(self) -> str:
         spent, left = time.monotonic() - self._began, self._forecast.seconds_left()
@@ -89,7 +74,7 @@ class LiveProgress(Observer):
         if not self._console.is_terminal and now - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = now
             counts = ", ".join(
-                f"{stage} {done:,}/{total:,}" for stage, done, total in self._stages()
+                f"{stage} {done:,}/{total:,}" for stage, done, total in self._forecast.counts()
             )
             self.say(f"{counts}; {self._times()}")
 

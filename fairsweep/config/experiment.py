@@ -136,7 +136,7 @@ class DecoupleConfig(Settings):
 class AlignConfig(OpenSettings):
     """What follows each decoupling step. Nothing here inherits from `train`."""
 
-    weight: float = Field(default=0.005, ge=0, alias="lambda")
+    lambda_: float = Field(default=0.005, ge=0, alias="lambda")
     epsilon: float = Field(default=5e-4, ge=1e-6)
     scope: Literal["head", "full"] = "head"
     epochs: int = Field(default=5, ge=0, le=10_000)

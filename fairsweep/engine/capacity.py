@@ -1,14 +1,12 @@
 """What the cluster has, and what each trial asks of it."""
 
-import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fairsweep.engine.grant import granted_cpus
 from fairsweep.errors import InputError
-from fairsweep.stages.schedule import Task
+from fairsweep.stages.task import Task
 
 # Beyond this, more threads do little for one model. It depends on the machine and not on the
 # sweep, because the number of threads changes how training rounds.
@@ -44,7 +42,7 @@ class Capacity:
 
     def shape(self, task: Task) -> Shape:
         """Return what a task asks for; refuse what no node has, as it would wait for ever."""
-        gpus, cpus = task.resources["gpus"], task.resources["cpus"]
+        gpus, cpus = task.first.site.resources.gpus, task.first.site.resources.cpus
         if not self._kinds:
             raise InputError("no node of the cluster offers a CPU.", "Add a worker to it.")
         if gpus == "auto":
@@ -67,7 +65,7 @@ class Capacity:
             raise _too_much("cpus", cpus, max(node.cpus for node in able))
         if gpus:
             self._gpu_shapes.add(Shape(cpus, gpus))
-        return Shape(cpus, gpus) if task.uses_gpu or not gpus else Shape(1, 0)
+        return Shape(cpus, gpus) if task.first.uses_torch or not gpus else Shape(1, 0)
 
     def threads(self, task: Task) -> int:
         """Return a task's threads. All else waits for a base model, so it may take several slots.
@@ -75,8 +73,8 @@ class Capacity:
         Asking Ray for another shape instead would cost a new worker.
         """
         shape = self.shape(task)
-        is_free = self._is_private and task.resources["cpus"] == "auto" and not shape.gpus
-        if is_free and task.stage == "train":
+        is_free = self._is_private and task.first.site.resources.cpus == "auto" and not shape.gpus
+        if is_free and task.first.is_bottleneck:
             return int(min(MOST_CPUS_ALONE, *(node.cpus for node in self._kinds)))
         return max(1, int(shape.cpus))
 
@@ -106,14 +104,6 @@ class Capacity:
         room = min(Shape(cpus, gpus).holds(shape), self.slots(shape) - self.running[shape])
         room //= self.width(task)
         return room if self.running[shape] else max(1, room)
-
-
-def local_threads(task: Task) -> int:
-    """Return the threads that a task would get from Ray on this machine's CPUs."""
-    if (asked := task.resources["cpus"]) != "auto":
-        return max(1, int(asked))
-    on_cpus = dataclasses.replace(task.nodes[0], job={"resources": {"gpus": 0, "cpus": asked}})
-    return Capacity([Shape(granted_cpus(), 0)], is_private=True).threads(Task([on_cpus]))
 
 
 def _too_much(kind: str, asked: float, most: float) -> InputError:

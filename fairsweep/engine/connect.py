@@ -7,23 +7,35 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from fairsweep.engine.grant import granted_cpus
-from fairsweep.engine.locate import Cluster
+import psutil
+
+from fairsweep.engine.cluster import Cluster
+from fairsweep.engine.cpus import usable_cpus
+from fairsweep.engine.ray_internals import (
+    NETWORK_SWITCH,
+    imported_ray_on_loopback,
+    reread_auth_mode,
+)
 from fairsweep.engine.reaper import reaped
 from fairsweep.engine.signals import stoppable, uninterrupted
-from fairsweep.privacy import stay_offline
 
 USER_HOME = "FAIRSWEEP_USER_HOME"
+BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
 # Results travel through the store, so Ray's own object store holds next to nothing.
 OBJECT_STORE_BYTES = 100_000_000
-# Ray would run its workers at nice 15, behind every other program on the machine.
-SYSTEM_CONFIG = {"enable_metrics_collection": False, "worker_niceness": 0}
-# Ray would answer SIGTERM with a native stack trace.
-QUIET_ON_SIGTERM = {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
+PRIVATE_SETTINGS = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_worker_niceness": "0",  # at Ray's 15, they come after every other program
+}
+QUIET_SETTINGS = {
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # older versions warn that this will be the default
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it would answer SIGTERM with a native stack trace
+}
 # Ray reads its token once in a process, so every launch from this one must use the same.
 _TOKEN = secrets.token_hex(32)
 
@@ -46,10 +58,18 @@ def embedded_ray(**resources: Any) -> Iterator[None]:
 
     A Ray that the caller has already connected to is used as it is.
     """
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield
+        return
+    token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
+    options = {"num_cpus": usable_cpus(), "object_store_memory": OBJECT_STORE_BYTES} | resources
     with _until_the_end() as stack:
-        if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
-            with uninterrupted():
-                _start(stack, {"num_cpus": granted_cpus()} | resources)
+        with uninterrupted():
+            stack.enter_context(environment(PRIVATE_SETTINGS | token))
+            stack.enter_context(reaching(Cluster("", "127.0.0.1")))
+            home = stack.enter_context(private_home())
+            with environment(home | stack.enter_context(reaped(home["HOME"]))):
+                _connect(stack, "local", include_dashboard=False, **options)
         yield
 
 
@@ -57,12 +77,35 @@ def embedded_ray(**resources: Any) -> Iterator[None]:
 def attached_ray(cluster: Cluster) -> Iterator[None]:
     """Join a cluster that this machine is a node of."""
     with _until_the_end() as stack:
-        try:
-            with uninterrupted():
-                _connect(stack, cluster.address, cluster.is_on_loopback)
-        except Exception as error:
-            raise cluster.refusing(error) from None
+        with uninterrupted():
+            stack.enter_context(reaching(cluster))
+            try:
+                _connect(stack, cluster.address)
+            except Exception as error:
+                raise cluster.refusing(error) from None
         yield
+
+
+@contextmanager
+def reaching(cluster: Cluster) -> Iterator[None]:
+    """Set what Ray reads as it is imported."""
+    settings = QUIET_SETTINGS | _auth_mode(cluster)
+    with ExitStack() as stack:
+        if cluster.is_on_loopback:
+            stack.enter_context(imported_ray_on_loopback())
+            settings[NETWORK_SWITCH] = "0"
+        stack.enter_context(environment(settings))
+        reread_auth_mode()
+        yield
+
+
+@contextmanager
+def private_home() -> Iterator[dict[str, str]]:
+    """Yield the variables under which Ray leaves the user's home alone."""
+    with tempfile.TemporaryDirectory(prefix="fairsweep-") as home:
+        # Without this file in HOME, Ray asks three clouds' metadata services where it is.
+        Path(home, BOOTSTRAP_FILE).write_text("provider: {type: local}\n")
+        yield {"HOME": home, USER_HOME: str(Path.home())}
 
 
 @contextmanager
@@ -76,65 +119,22 @@ def _until_the_end() -> Iterator[ExitStack]:
                 stack.close()
 
 
-def _start(stack: ExitStack, resources: dict[str, Any]) -> None:
-    stay_offline()
-    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
-    stack.enter_context(environment(token | QUIET_ON_SIGTERM))
-    stack.enter_context(on_loopback())
-    from ray._private.node import Node
-
-    home = stack.enter_context(private_home())
-    # Nobody looks at this Ray's dashboard and it cannot scale; each costs seconds to start.
-    with (
-        environment(home | stack.enter_context(reaped(home["HOME"]))),
-        _replaced(Node, "start_api_server", lambda *_, **__: None),
-        _replaced(Node, "start_monitor", lambda *_: None),
-    ):
-        options = {"object_store_memory": OBJECT_STORE_BYTES, "_system_config": dict(SYSTEM_CONFIG)}
-        _connect(stack, "local", True, include_dashboard=False, **options, **resources)
+def _auth_mode(cluster: Cluster) -> dict[str, str]:
+    """Follow this machine's raylet. A driver in another mode is refused, or refuses its cluster."""
+    port = cluster.address.rpartition(":")[2]
+    for process in psutil.process_iter() if "RAY_AUTH_MODE" not in os.environ else ():
+        with suppress(psutil.Error, KeyError):
+            if process.name() == "raylet" and any(
+                w.endswith(f":{port}") for w in process.cmdline()
+            ):
+                return {"RAY_AUTH_MODE": process.environ()["RAY_AUTH_MODE"]}
+    return {}
 
 
-def _connect(stack: ExitStack, address: str, is_on_loopback: bool, **options: Any) -> None:
-    stay_offline()
-    stack.enter_context(environment(QUIET_ON_SIGTERM))
-    stack.enter_context(on_loopback(is_on_loopback))
+def _connect(stack: ExitStack, address: str, **options: Any) -> None:
     import ray
 
     # Off the main thread, Ray cannot take over SIGTERM. Its daemons live as long as this thread.
     thread = stack.enter_context(ThreadPoolExecutor(1))
     stack.callback(ray.shutdown)
     thread.submit(ray.init, address, logging_level=logging.ERROR, **options).result()
-
-
-@contextmanager
-def on_loopback(wanted: bool = True) -> Iterator[None]:
-    """Keep Ray from trading 127.0.0.1 for this machine's address on the network."""
-    if not wanted:
-        yield
-        return
-    # Despite its name, this switch means loopback on any system. The constant that Ray makes of
-    # it is set too, in case the caller imported Ray first.
-    with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
-        from ray._private import ray_constants
-
-        with _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False):
-            yield
-
-
-@contextmanager
-def private_home() -> Iterator[dict[str, str]]:
-    """Yield the variables under which Ray leaves the user's home alone."""
-    with tempfile.TemporaryDirectory(prefix="fairsweep-") as home:
-        # Without this file in HOME, Ray asks three clouds' metadata services where it is.
-        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        yield {"HOME": home, USER_HOME: str(Path.home())}
-
-
-@contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)

@@ -4,13 +4,13 @@ import atexit
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 
 @contextmanager
-def handled(handler: Callable[[int, Any], Any], *numbers: int) -> Iterator[None]:
+def handled(handler: Any, *numbers: int) -> Iterator[None]:
     """Handle signals inside the block only, whatever else installs a handler there."""
     is_allowed = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, handler) for number in numbers if is_allowed}

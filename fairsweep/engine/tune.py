@@ -1,136 +1,133 @@
-"""Running a schedule as one Ray Tune experiment."""
+"""Running a schedule as a Ray Tune experiment, in which each trial is a worker."""
 
-import math
+import logging
+import os
+import signal
 import tempfile
-import time
-from collections import defaultdict
-from contextlib import closing
-from dataclasses import dataclass
+from collections import deque
+from contextlib import ExitStack
 from typing import Any
 
+import ray
 from ray import tune
 
-from fairsweep.engine.capacity import Shape
 from fairsweep.engine.connect import environment
-from fairsweep.engine.controller import Controller
-from fairsweep.engine.nodes import Nodes
-from fairsweep.engine.trial import Parcel, StageTrial
-from fairsweep.stages.schedule import Schedule, Task
+from fairsweep.engine.dispatch import Dispatcher, Slot
+from fairsweep.engine.executors import Refill, Work
+from fairsweep.engine.machines import Machines
+from fairsweep.engine.signals import handled
+from fairsweep.engine.worker import Worker
 
-# On a cluster, idle workers make way for others, and let an autoscaler give their node back.
-SECONDS_IDLE_ON_CLUSTER = 120
+# Launches resume from the store and show their own progress, so Tune saves and says nothing.
+NEVER = "1000000000"
 TUNE_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    "TUNE_WARN_THRESHOLD_S": "inf",
-    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "inf",
-    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S_AUTOSCALER": "inf",
+    "TUNE_GLOBAL_CHECKPOINT_S": NEVER,
+    "TUNE_MAX_PENDING_TRIALS_PG": NEVER,
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": NEVER,
+    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S_AUTOSCALER": NEVER,
+    "TUNE_WARN_THRESHOLD_S": NEVER,
 }
+# As its first trial starts, Tune would copy these into a runtime environment, which Ray logs.
+AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
 
 
-@dataclass
-class Handed:
-    """A trial that Tune has been given. One with no task only warms a worker up."""
+class Experiment(tune.search.Searcher, tune.Stopper):
+    """As a searcher it starts the workers that the dispatcher wants, and as a stopper ends them."""
 
-    task: Task | None
-    shape: Shape
-    width: int
-    when: float
-    is_innocent: bool = False
-
-
-class StageSearcher(tune.search.Searcher):
-    """Hands Tune each task as soon as its inputs are ready and a slot is free."""
-
-    def __init__(self, schedule: Schedule, nodes: Nodes) -> None:
+    def __init__(self, dispatcher: Dispatcher, places: dict[str, str]) -> None:
         super().__init__()
-        self._schedule, self._nodes, self._capacity = schedule, nodes, nodes.capacity
-        self._handed: dict[str, Handed] = {}
-        self._ended: list[tuple[Handed, dict[str, Any] | None]] = []
-        self._warm_ups: list[Shape] = []
-        self._batches_seen = 0
+        self._dispatcher, self._places = dispatcher, places
+        self._slots: dict[str, Slot] = {}
+        self._reports: deque[tuple[str, dict[str, Any] | None]] = deque()
+        self._hidden: dict[str, str] = {}
 
-    def catch_up(self) -> bool:
-        """Settle the trials that have ended, and say whether there is more to do.
-
-        This is not done in Tune's callbacks, which would swallow an exception.
-        """
-        while self._ended:
-            self._settle(*self._ended.pop(0))
-        if self._schedule.is_done():
-            return False
-        if self._batches_seen < self._schedule.batches:
-            self._admit_batch()
-        self._nodes.refresh()
-        return True
+    def run(self, worker: type[Worker], folder: str) -> None:
+        tuner = tune.Tuner(
+            worker,
+            tune_config=tune.TuneConfig(search_alg=self, num_samples=-1),
+            run_config=tune.RunConfig(
+                storage_path=folder,
+                stop=self,
+                verbose=0,
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        )
+        cause = ""
+        try:
+            tuner.fit()
+        except RuntimeError as error:
+            # Tune gives up when Ray kills one worker for lack of memory. The message names it.
+            if not isinstance(error.__cause__, ray.exceptions.RayError):
+                raise
+            cause = str(error)
+        finally:
+            self._end()
+        self._dispatcher.lose_all(cause)
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        if task := self._schedule.take(self._capacity.free_slots):
-            shape = self._capacity.shape(task)
-        elif self._warm_ups:
-            shape = self._warm_ups.pop()
-        else:
+        slot = next((each for each in self._dispatcher.slots if not each.is_requested), None)
+        if slot is None:
             return None
-        if task and shape in self._warm_ups:
-            self._warm_ups.remove(shape)
-        threads = self._capacity.threads(task) if task else 1
-        width = self._capacity.width(task) if task else 1
-        if task and self._schedule.is_last_try(task):
-            # It may have lacked only the memory that its neighbours took.
-            shape, width = self._capacity.whole_node(shape), 1
-        self._capacity.running[shape] += width
-        self._handed[trial_id] = Handed(task, shape, width, time.monotonic())
-        return {"task": Parcel(task), "threads": threads, **self._nodes.places, **shape._asdict()}
+        if not self._slots:
+            self._hidden = {name: os.environ.pop(name) for name in AWS_KEYS if name in os.environ}
+        self._slots[trial_id], slot.is_requested = slot, True
+        return {"warms_up": slot.warms_up, **slot.shape._asdict(), **self._places}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        if task := self._handed[trial_id].task:
-            self._schedule.advance(task, result["share"])
+        self._reports.append((trial_id, result))
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        handed = self._handed.pop(trial_id)
-        self._capacity.running[handed.shape] -= handed.width
-        self._ended.append((handed, None if error else result))
+        self._reports.append((trial_id, None))
 
-    def acquit(self, trial_id: str) -> None:
-        """Note that the trial's worker had died while it was idle."""
-        self._handed[trial_id].is_innocent = True
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return self._slots[trial_id] not in self._dispatcher.slots
 
-    def _admit_batch(self) -> None:
-        """Refuse new nodes that could not run, before any of them does."""
-        nodes = list(self._schedule.open_nodes())
-        widths: dict[Shape, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for node in nodes:
-            widths[self._capacity.shape(Task([node]))][node.stage].add(node.pack or node.key)
-        self._nodes.require(nodes)
-        # Slots that the narrow top of the tree leaves free can do their imports meanwhile.
-        if not self._batches_seen and not self._nodes.cluster and len(widths) == 1:
-            ((shape, packs),) = widths.items()
-            widest = max((len(each) for s, each in packs.items() if s != "measure"), default=0)
-            self._warm_ups = [shape] * min(widest, self._capacity.slots(shape))
-        self._batches_seen = self._schedule.batches
+    def stop_all(self) -> bool:
+        """Do the driver's work. Tune asks at every step, and only here lets exceptions through."""
+        os.environ.update(self._hidden)
+        self._hidden, is_over = {}, True
+        try:
+            while self._reports:
+                trial_id, report = self._reports.popleft()
+                if report is not None:
+                    self._dispatcher.hear(self._slots[trial_id], report)
+                elif (slot := self._slots[trial_id]) in self._dispatcher.slots:
+                    self._dispatcher.lose(slot)
+            is_over = not self._dispatcher.advance()
+        finally:
+            if is_over:
+                self._end()
+        return is_over
 
-    def _settle(self, handed: Handed, result: dict[str, Any] | None) -> None:
-        if handed.task is None:
-            return
-        failures = result["failures"].open() if result else {}
-        if failures or not result:
-            self._nodes.refresh(now=True)
-        if not result:
-            is_innocent = handed.is_innocent or self._nodes.lost_since(handed.when)
-            self._schedule.retry(handed.task, blamed=not is_innocent)
-        elif failures and self._nodes.joined_since(result["node"], handed.when):
-            self._schedule.retry(handed.task, blamed=False)
-        else:
-            self._schedule.finish(handed.task, failures)
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its settings."""
+        return {}
+
+    def _end(self) -> None:
+        """Kill the workers, for whose tasks Tune would wait."""
+        os.environ.update(self._hidden)
+        for slot in self._dispatcher.slots:
+            if slot.actor:
+                ray.kill(slot.actor)
 
 
-def run_schedule(schedule: Schedule, nodes: Nodes, trial: type[StageTrial] = StageTrial) -> None:
+def run_on_tune(
+    work: Work, refill: Refill, machines: Machines, worker: type[Worker] = Worker
+) -> None:
     """Compute all of a schedule on the Ray that this process is connected to."""
-    searcher = StageSearcher(schedule, nodes)
-    patience = SECONDS_IDLE_ON_CLUSTER if nodes.cluster else math.inf
-    with (
-        tempfile.TemporaryDirectory(prefix="fairsweep-") as folder,
-        environment(TUNE_SETTINGS),
-        closing(Controller(trial, searcher, folder, patience)) as controller,
-    ):
-        while searcher.catch_up():
-            controller.step()
+    dispatcher = Dispatcher(work, refill, machines)
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="fairsweep-"))
+        stack.enter_context(environment(TUNE_SETTINGS))
+        # Tune would keep its handler of this signal, and list the workers that died as errors.
+        stack.enter_context(handled(signal.getsignal(signal.SIGUSR1), signal.SIGUSR1))
+        logger = logging.getLogger("ray.tune")
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        while dispatcher.advance():  # a second experiment follows one that Tune gave up
+            Experiment(dispatcher, machines.places).run(worker, folder)

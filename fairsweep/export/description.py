@@ -20,7 +20,7 @@ from fairsweep.results.measurement import Measurement
 from fairsweep.results.sweep import SMOKE_NOTE, SYNTHETIC_NOTE, SweepResults
 from fairsweep.stages.rescoring import FLOAT32, scored_in
 from fairsweep.store.entries import FORMAT, Header, check_format
-from fairsweep.store.record import RunRecord
+from fairsweep.store.record import RunRecord, SweepRecord
 
 CARD, PLUGIN = "README.md", "plugin.zip"
 LIBRARIES = ("torch", "timm", "numpy", "pillow", "opencv-python-headless", "safetensors")
@@ -92,7 +92,7 @@ def describe(results: SweepResults, run: RunRecord) -> Description:
         threshold=measurement.threshold,
         plugin=base.inputs["model"]["plugin"],
         warnings=warnings,
-        notes=[note for note in results.notes() if note not in warnings],
+        notes=[_without_folders(n, record) for n in results.notes() if n not in warnings],
         target_fpr=suite.target_fpr,
         sweep=record.name,
         point=run.point,
@@ -135,6 +135,12 @@ def installed(names: tuple[str, ...]) -> dict[str, str]:
         except PackageNotFoundError:
             continue
     return versions
+
+
+def _without_folders(note: str, record: SweepRecord) -> str:
+    for file in filter(None, {p.config["model"]["checkpoint"] for p in record.points.values()}):
+        note = note.replace(file, PurePath(file).name)
+    return note
 
 
 def _public(value: Any, path: KeyPath) -> Any:

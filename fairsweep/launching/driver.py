@@ -1,31 +1,81 @@
-"""One pass of a launch: feeding the schedule, and passing finished runs on to MLflow."""
+"""A launch: feeding the schedule, and passing finished runs on to MLflow."""
 
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-from fairsweep import engine
 from fairsweep.config.layers import Layer, blame
 from fairsweep.config.points import Point, Sweep
-from fairsweep.engine.locate import Cluster
+from fairsweep.engine.executors import Executor
 from fairsweep.errors import InputError
 from fairsweep.launching.forecast import Forecast
+from fairsweep.launching.schedule import Schedule, Watcher
 from fairsweep.planning.plan import Plan
+from fairsweep.results.front import Standing
+from fairsweep.results.pick import front_of
 from fairsweep.results.sweep import SweepResults
 from fairsweep.stages.failure import Failure
-from fairsweep.stages.node import GATE, Node
-from fairsweep.stages.schedule import Schedule, Task, Watcher
+from fairsweep.stages.stage import Gate, Stage
+from fairsweep.stages.task import Task
 from fairsweep.store.claims import claim
+from fairsweep.store.drivers import announced
 from fairsweep.store.editions import earlier_record, keep_edition, work_of
 from fairsweep.store.keys import Key
-from fairsweep.store.record import Cause, RunRecord
+from fairsweep.store.record import Cause, RunRecord, SweepRecord
 from fairsweep.tracking.mirror import Mirror
+
+# A changed checksum shows only when its entry is read. A pass repairs what the last one found.
+MOST_PASSES = 4
 
 
 class Observer(Watcher):
     """Is told how a launch goes. This one ignores it."""
 
     def say(self, text: str) -> None: ...
+
+    def follow(self, forecast: Forecast) -> None:
+        """The forecast is kept up to date from now on."""
+
+
+@dataclass(frozen=True)
+class Launched:
+    """How a launch ended. `computed` counts the stages that were not in the store."""
+
+    name: str
+    runs: int
+    computed: dict[str, int]
+    failed: list[RunRecord]
+    front: list[Standing]
+    results: SweepResults
+    mlflow_fault: str | None
+
+
+def drive(
+    sweep: Sweep, planned: Plan, executor: Callable[[SweepRecord], Executor], observer: Observer
+) -> Launched:
+    """Compute what the store lacks of a sweep, and bring its record and MLflow up to date."""
+    space, name = planned.workspace, planned.record.name
+
+    def on_wait() -> None:
+        set_state("waiting")
+        observer.say("Another launch is using this workspace; waiting.")
+
+    computed: Counter[str] = Counter()
+    with announced(space, name) as set_state, space.locked(on_wait):
+        for passes_left in reversed(range(MOST_PASSES)):
+            this_pass = Pass(sweep, planned, observer, lambda: set_state("running"))
+            computed += this_pass.run(executor(planned.record))
+            results = this_pass.results
+            front = front_of(results)
+            fault = this_pass.mirror.finish({point.point for point in front})
+            if not (passes_left and this_pass.found_damage()):
+                break
+            observer.say("A stored result was damaged; computing it again.")
+            planned = Plan(space, SweepRecord(name=name, launch=planned.record.launch), sweep)
+    runs = planned.record.runs
+    failed = [run for run in runs if run.failure]
+    return Launched(name, len(runs), dict(computed), failed, front, results, fault)
 
 
 def batches(sweep: Sweep, planned: Plan, *, dry: bool = False) -> Iterator[list[Point]]:
@@ -39,7 +89,7 @@ def batches(sweep: Sweep, planned: Plan, *, dry: bool = False) -> Iterator[list[
 
 
 class Pass(Watcher):
-    """Computes what the store lacks of a sweep. `on_start` is called as the first trial starts."""
+    """Computes what the store lacks of a sweep. `on_start` is called as the first task starts."""
 
     def __init__(
         self, sweep: Sweep, planned: Plan, observer: Observer, on_start: Callable[[], None]
@@ -47,7 +97,7 @@ class Pass(Watcher):
         self._sweep, self._plan, self._observer = sweep, planned, observer
         self._on_start: Callable[[], None] | None = on_start
         self._forecast = Forecast()
-        self._watchers = (self._forecast, observer)
+        self._schedule = Schedule(watchers=(self._forecast, self, observer))
         self._batches = batches(sweep, planned)
         self._waiting: dict[Key, list[RunRecord]] = defaultdict(list)
         self._told: set[str] = set()
@@ -66,12 +116,12 @@ class Pass(Watcher):
         self._mirror = self._mirror or Mirror(self.results)
         return self._mirror
 
-    def run(self, cluster: Cluster | None) -> Counter[str]:
+    def run(self, executor: Executor) -> Counter[str]:
         """Compute the whole sweep, save its record, and count what was computed."""
-        plan, schedule = self._plan, Schedule(self._more, self)
+        self._observer.follow(self._forecast)
         try:
-            schedule.is_done()
-            engine.compute(schedule, plan.store, cluster, plan.record, self._observer.say)
+            if self._refill():
+                executor.run(self._schedule, self._plan.store, self._refill)
             self._save()
             self._claim(only=True)
         except BaseException as error:
@@ -81,8 +131,8 @@ class Pass(Watcher):
                 blame(error, self._layers)
             raise
         finally:
-            self._forecast.save_pace(plan.workspace.cache)
-        return schedule.computed
+            self._forecast.save_pace(self._plan.workspace.cache)
+        return self._schedule.computed
 
     def found_damage(self) -> bool:
         """Say whether reading has shown a stored result to be damaged, and so removed it."""
@@ -90,46 +140,35 @@ class Pass(Watcher):
         headers = self._plan.store.headers(run.measure for run in runs if not run.failure)
         return None in headers.values() or "damage" in self._causes
 
-    def added(self, nodes: Sequence[Node]) -> None:
-        self._observer.added(nodes)
-
     def started(self, task: Task) -> None:
         if self._on_start:
             self._on_start()
             self._on_start = None
-        for watcher in self._watchers:
-            watcher.started(task)
 
-    def advanced(self, task: Task, share: float) -> None:
-        for watcher in self._watchers:
-            watcher.advanced(task, share)
-
-    def finished(self, task: Task) -> None:
-        for watcher in self._watchers:
-            watcher.finished(task)
-
-    def interrupted(self, task: Task) -> None:
-        for watcher in self._watchers:
-            watcher.interrupted(task)
-
-    def settled(self, nodes: Sequence[Node], failure: Failure | None) -> None:
-        runs = [run for node in nodes for run in self._waiting.pop(node.key, ())]
+    def settled(self, stages: Sequence[Stage], failure: Failure | None) -> None:
+        runs = [run for stage in stages for run in self._waiting.pop(stage.key, ())]
         if failure:
             self._causes.add(failure.cause)
             for run in runs:
                 run.cause, run.failure = failure
         self.mirror.log(runs)
-        self._observer.settled(nodes, failure)
 
-    def _more(self) -> list[Node] | None:
-        # A search's later points would fail in the same way, through no fault of their own.
-        if self._causes & {"damage", "machine"}:
+    def _refill(self) -> bool:
+        """Plan further points until some stage is to be computed. Say whether one is."""
+        while self._schedule.is_done():
+            # A search's later points would fail in the same way, through no fault of their own.
             if self._sweep.spec.search and "machine" in self._causes:
-                self._observer.say("The search has paused. Mend the fault below, and launch again.")
-            return None
-        points = next(self._batches, None)
-        if points is None:
-            return None
+                self._tell("The search has paused. Mend the fault below, and launch again.")
+            if (
+                self._causes & {"damage", "machine"}
+                or (points := next(self._batches, None)) is None
+            ):
+                return False
+            self._schedule.add(self._planned(points))
+        return True
+
+    def _planned(self, points: Sequence[Point]) -> list[Stage]:
+        """Add points to the sweep, and return the stages that the store lacks for them."""
         if points:
             first, *others = points[0].layers
             self._layers = (first, *self._sweep.variants.values(), *others)
@@ -137,9 +176,7 @@ class Pass(Watcher):
         missing = self._plan.missing(runs)
         self._plan.upload()
         for note in self.results.notes(brief=True):
-            if note not in self._told:
-                self._told.add(note)
-                self._observer.say(note)
+            self._tell(note)
         if missing:
             self._claim(only=False)
             # A search that is only retracing its steps will come to the earlier record's end.
@@ -147,7 +184,7 @@ class Pass(Watcher):
             if not (self._sweep.spec.search and work_of(self._plan.record) < earlier):
                 self._save()
             self.mirror.expect(runs)
-        lacking = {node.key for node in missing if node.stage != GATE}
+        lacking = {stage.key for stage in missing}
         for run in runs:
             # Stored rows do not finish a run whose model has been lost.
             if last := next(
@@ -155,6 +192,11 @@ class Pass(Watcher):
             ):
                 self._waiting[last].append(run)
         return missing
+
+    def _tell(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self._observer.say(text)
 
     def _save(self) -> None:
         space, record = self._plan.workspace, self._plan.record
@@ -170,5 +212,8 @@ class Pass(Watcher):
 
     def _claim(self, *, only: bool) -> None:
         plan = self._plan
-        keys = [*plan.uploads, *(key for key, node in plan.nodes.items() if node.stage != GATE)]
+        keys = [
+            *plan.uploads,
+            *(key for key, stage in plan.stages.items() if not isinstance(stage, Gate)),
+        ]
         claim(plan.workspace, plan.store, plan.record.name, keys, only=only)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from fairsweep.config.settings import Settings
 from fairsweep.methods.method import METHODS, Method
-from fairsweep.models.detector import Batch, Needs
+from fairsweep.models.detector import Batch
+from fairsweep.models.spec import Needs
 
 
 def cvar(losses: Tensor, alpha: float, members: Tensor | None = None) -> Tensor:

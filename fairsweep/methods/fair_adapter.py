@@ -9,8 +9,9 @@ from torch import Tensor
 
 from fairsweep.config.settings import Settings
 from fairsweep.methods.method import METHODS, Census, Method, cell_means
-from fairsweep.models.detector import Batch, Detector, Needs, Output
+from fairsweep.models.detector import Batch, Detector, Output
 from fairsweep.models.detectors.fair_adapter import FairAdapterNetwork
+from fairsweep.models.spec import Needs
 
 
 def trend_weights(losses: Tensor, previous: Tensor, gain: float) -> Tensor:

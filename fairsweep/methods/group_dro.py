@@ -9,7 +9,8 @@ from torch import Tensor
 
 from fairsweep.config.settings import Settings
 from fairsweep.methods.method import METHODS, Census, Method, cell_means
-from fairsweep.models.detector import Batch, Needs
+from fairsweep.models.detector import Batch
+from fairsweep.models.spec import Needs
 
 
 @METHODS.register("group_dro")

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from fairsweep.data.pixels import ahead
 from fairsweep.methods.feed import Examples, Feed, loader_threads
 from fairsweep.methods.method import Method
-from fairsweep.methods.recipe import Recipe, make_optimizer
+from fairsweep.methods.optimizer import make_optimizer
+from fairsweep.methods.recipe import Recipe
 from fairsweep.methods.sampling import GroupSampler, Indices, epoch_batches
 from fairsweep.models.detector import Batch, Output
 from fairsweep.models.device import Runner

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from fairsweep.config.settings import Settings
-from fairsweep.models.detector import Batch, Detector, Needs, Output
+from fairsweep.models.detector import Batch, Detector, Output
+from fairsweep.models.spec import Needs
 from fairsweep.registry import Registry
 
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from fairsweep.methods.align import AlignLoss, PackedBatch
 from fairsweep.methods.feed import Examples
 from fairsweep.methods.loop import Curves
-from fairsweep.methods.recipe import Recipe, make_optimizer
+from fairsweep.methods.optimizer import make_optimizer
+from fairsweep.methods.recipe import Recipe
 from fairsweep.methods.sampling import GroupSampler, epoch_batches
 
 # Standardising would blow up a nearly constant channel's rounding noise; this share of the
@@ -28,7 +29,7 @@ class HeadRun:
     weight: Tensor
     bias: Tensor
     mask: Tensor
-    strength: float = 0
+    lambda_: float = 0
     loss: AlignLoss | None = None
     curves: Curves = dataclasses.field(default_factory=dict)
 
@@ -54,7 +55,7 @@ def refit_heads(
     biases = torch.stack([run.bias for run in runs]).to(device, torch.float64) + raw @ mean
     weights = (raw * spread * masks).requires_grad_()
     biases.requires_grad_()
-    strengths = weights.new_tensor([run.strength for run in runs])
+    lambdas = weights.new_tensor([run.lambda_ for run in runs])
     by_loss: dict[type[AlignLoss], dict[int, AlignLoss]] = defaultdict(dict)
     for number, run in enumerate(runs):
         if run.loss is not None:
@@ -77,7 +78,7 @@ def refit_heads(
                 main_rows,
             )
             alignment[members] = kind.packed(list(losses.values()), packed)
-        return torch.stack([classification, strengths * alignment])
+        return torch.stack([classification, lambdas * alignment])
 
     plans = [
         _plan(examples, recipe, (*seed, epoch), bool(by_loss)) for epoch in range(recipe.epochs)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from torch import Tensor
 
@@ -11,17 +10,7 @@ import fairsweep.models.plain  # noqa: F401 (these register the detectors)
 from fairsweep.models.backbone import known_backbone
 from fairsweep.models.checkpoint import Checkpoint
 from fairsweep.models.detector import DETECTORS, Detector
-from fairsweep.models.spec import ModelSpec
-
-
-class Start(NamedTuple):
-    """Where training starts: timm weights for the backbone, or a whole trained detector.
-
-    `ema` is a checkpoint of which the averaged weights are taken.
-    """
-
-    kind: Literal["pretrained", "checkpoint", "ema"]
-    file: Path
+from fairsweep.models.spec import ModelSpec, Start
 
 
 def initial_model(spec: ModelSpec, start: Start | None) -> Detector:

@@ -50,8 +50,8 @@ class Checkpoint:
             spec = self._exported_spec()
         else:
             spec = self._layout.spec() if self._layout else self._timm_spec(config)
-        if config.detector == "core" and spec.architecture == "plain":
-            spec = spec.model_copy(update={"architecture": "core"})  # the same network
+        if config.detector and DETECTORS[config.detector].weights_of == spec.architecture:
+            spec = spec.model_copy(update={"architecture": config.detector})
         held, normalize = spec.preprocessing, config.normalize
         backbone = config.backbone and known_backbone(config.backbone).partition(".")[0]
         for key, given, own in [

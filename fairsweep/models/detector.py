@@ -10,40 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairsweep.config.settings import Settings
-from fairsweep.models.spec import ModelSpec
+from fairsweep.models.spec import ModelSpec, Needs
 from fairsweep.registry import Registry
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a detector or a method asks of the training data and its batches.
-
-    Attributes
-    ----------
-    groups, forgeries
-        Group labels or forgery-method labels.
-    paired
-        Batches whose first half is real and whose second half is fake.
-    views
-        How many independently augmented copies of each batch to stack, one after another.
-    augment
-        Augmentations to use when the config names none.
-    """
-
-    groups: bool = False
-    forgeries: bool = False
-    paired: bool = False
-    views: int = 1
-    augment: tuple[str, ...] = ()
-
-    def __or__(self, other: "Needs") -> "Needs":
-        return Needs(
-            self.groups or other.groups,
-            self.forgeries or other.forgeries,
-            self.paired or other.paired,
-            max(self.views, other.views),
-            self.augment or other.augment,
-        )
 
 
 @dataclass(frozen=True)
@@ -96,6 +64,10 @@ class Detector(nn.Module):
         Glob patterns of the timm architectures that it can stand on.
     always_frozen
         Whether it implies `freeze: all`, unless the backbone starts from random weights.
+    trained_by
+        The one training method that can train it from the start, if it needs one.
+    weights_of
+        Another detector with the same network, whose checkpoints it takes.
     """
 
     class Config(Settings):
@@ -105,6 +77,8 @@ class Detector(nn.Module):
     default_backbone: ClassVar[str] = "resnet50.a1_in1k"
     backbones: ClassVar[tuple[str, ...]] = ("*",)
     always_frozen: ClassVar[bool] = False
+    trained_by: ClassVar[str | None] = None
+    weights_of: ClassVar[str | None] = None
 
     head: nn.Linear | None
     mask: Tensor
@@ -152,6 +126,14 @@ class Detector(nn.Module):
         in place of images, so that the backbone runs once for every seed and training set.
         """
         raise NotImplementedError
+
+    def reconstruct(self, images: Tensor) -> Tensor | None:
+        """Return normalised images as the detector redraws them, in [-1, 1], if it can."""
+        return None
+
+    def group_maps(self, images: Tensor) -> dict[str, Tensor]:
+        """Return by name the maps (batch, channels, h, w) that it trains to tell groups apart."""
+        return {}
 
     def trunks(self) -> list[nn.Module]:
         """Return the backbones, on which `model.freeze` acts."""

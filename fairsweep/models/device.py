@@ -120,6 +120,15 @@ class Runner:
         batches = np.split(array, range(self.batch_size, len(array), self.batch_size))
         return torch.cat([self.infer(batch).margins for batch in batches]).cpu().numpy()
 
+    def redraw(self, array: NDArray[Any]) -> NDArray[np.uint8] | None:
+        """Return the pixels that the model reconstructs of its inputs, if it can."""
+        with torch.no_grad():
+            drawn = self.model.reconstruct(self.inputs(array))
+        if drawn is None:
+            return None
+        pixels = ((drawn.float().clamp(-1, 1) + 1) * 127.5).round().byte()
+        return pixels.permute(0, 2, 3, 1).cpu().numpy()
+
     def for_inference(self, precision: str | None = None) -> "Runner":
         """Return a faster runner that gives the same features and scores, and cannot train."""
         return Runner(folded(self.model), precision or self.precision)

@@ -11,15 +11,13 @@ from fairsweep.config.experiment import ModelConfig
 from fairsweep.config.settings import field_names
 from fairsweep.errors import InputError, suggest
 from fairsweep.models.backbone import Neck, check_pretrained, known_backbone
-from fairsweep.models.build import Start, initial_model
+from fairsweep.models.build import initial_model
 from fairsweep.models.checkpoint import Checkpoint
-from fairsweep.models.detector import DETECTORS, Detector, Needs
-from fairsweep.models.spec import ModelSpec, Preprocessing
+from fairsweep.models.detector import DETECTORS, Detector
+from fairsweep.models.spec import ModelSpec, Needs, Preprocessing, Start
 from fairsweep.models.weights import brief, fetch_pretrained
 
 DEFAULT_IMAGE_SIZE = 224
-# Only the training method of the same name can train these from the start.
-METHODS_OWN = ("pg_fdd", "fair_adapter")
 
 
 @dataclass(frozen=True)
@@ -79,10 +77,10 @@ def _check_names(config: ModelConfig, architecture: str | None) -> None:
 
 
 def _new_spec(config: ModelConfig, architecture: str | None) -> ModelSpec:
-    if architecture is None and config.detector in METHODS_OWN:
-        fix = f"Leave `model.detector` out and set `train.method: {config.detector}`."
-        raise InputError(f"{config.detector} is a training method.", fix, key="model.detector")
     name = architecture or config.detector or "plain"
+    if architecture is None and (method := DETECTORS[name].trained_by):
+        fix = f"Leave `model.detector` out and set `train.method: {method}`."
+        raise InputError(f"{name} is a training method.", fix, key="model.detector")
     backbone = known_backbone(config.backbone or DETECTORS[name].default_backbone)
     normalize = config.normalize or timm.get_pretrained_cfg(backbone)
     preprocessing = Preprocessing(

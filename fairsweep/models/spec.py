@@ -1,11 +1,18 @@
-"""Everything needed to rebuild a detector, apart from its weights."""
+"""What is known of a detector without building it, and so without torch."""
 
-from typing import Any, Literal
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from fairsweep.config.settings import Settings
-from fairsweep.data.images import Interpolation
+from fairsweep.data.images import Interpolation, Pixels, resize
+
+# `ema` is a checkpoint of which the averaged weights are taken.
+StartKind = Literal["pretrained", "checkpoint", "ema"]
 
 
 class Preprocessing(Settings):
@@ -15,6 +22,9 @@ class Preprocessing(Settings):
     interpolation: Interpolation
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+
+    def resized(self, images: Iterable[Pixels]) -> Pixels:
+        return np.stack([resize(image, self.image_size, self.interpolation) for image in images])
 
 
 class ModelSpec(Settings):
@@ -28,3 +38,42 @@ class ModelSpec(Settings):
     options: dict[str, Any] = Field(default_factory=dict)
     groups: int = 0
     forgeries: int = 0
+
+
+class Start(NamedTuple):
+    """Where training starts: timm weights for the backbone, or a whole trained detector."""
+
+    kind: StartKind
+    file: Path
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a detector or a method asks of the training data and its batches.
+
+    Attributes
+    ----------
+    groups, forgeries
+        Group labels or forgery-method labels.
+    paired
+        Batches whose first half is real and whose second half is fake.
+    views
+        How many independently augmented copies of each batch to stack, one after another.
+    augment
+        Augmentations to use when the config names none.
+    """
+
+    groups: bool = False
+    forgeries: bool = False
+    paired: bool = False
+    views: int = 1
+    augment: tuple[str, ...] = ()
+
+    def __or__(self, other: "Needs") -> "Needs":
+        return Needs(
+            self.groups or other.groups,
+            self.forgeries or other.forgeries,
+            self.paired or other.paired,
+            max(self.views, other.views),
+            self.augment or other.augment,
+        )

@@ -1,6 +1,7 @@
 """Files of weights: reading them safely, and fetching timm's."""
 
 import argparse
+import re
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,11 +19,16 @@ from fairsweep.errors import InputError
 
 # The names under which training scripts save a state dict, and its moving average.
 WRAPPERS = ("state_dict", "model")
-AVERAGED = ("state_dict_ema", "model_ema", "ema_state_dict", "ema")
+AVERAGED = re.compile(r"(^|_)ema(_|$)")
+BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
 LOCAL_FILE_FIX = (
     "Download them elsewhere and set `model.pretrained` to the file, "
     "or set it to false to start from random weights."
 )
+
+
+class _Unmatched(Exception):
+    pass
 
 
 def brief(error: BaseException) -> str:
@@ -45,10 +51,17 @@ def read_saved(file: Path, *, key: str, ema: bool) -> tuple[dict[str, Any], str 
         else:
             with torch.serialization.safe_globals([argparse.Namespace]):  # timm saves its options
                 saved = torch.load(file, "cpu", weights_only=True)
-        inner = [name for name in (*AVERAGED, *WRAPPERS) if isinstance(saved.get(name), Mapping)]
-        averaged = next((name for name in inner if name in AVERAGED), None)
-        chosen = next((name for name in inner if ema or name in WRAPPERS), averaged)
-        weights = clean_state_dict(saved[chosen] if chosen else saved)
+        inner: dict[Any, Any] = {
+            name: value for name, value in saved.items() if isinstance(value, Mapping)
+        }
+        wrapper = next((name for name in WRAPPERS if name in inner), None)
+        averaged = next((name for name in inner if AVERAGED.search(name)), None)
+        weights = clean_state_dict(inner[wrapper] if wrapper else inner.get(averaged) or saved)
+        if ema and averaged:
+            weights = _averaged(inner[averaged], weights if wrapper else {})
+    except _Unmatched:
+        cause = f"the averaged weights in {file}, `{averaged}`, do not match its other weights."
+        raise InputError(cause, "Set `model.ema: false` to take the others.", key=key) from None
     except Exception as error:  # A damaged file fails in many ways, depending on its first bytes.
         raise InputError(
             f"{file} is damaged, or holds more than tensors.",
@@ -60,6 +73,21 @@ def read_saved(file: Path, *, key: str, ema: bool) -> tuple[dict[str, Any], str 
         if name.endswith("pointwise.weight") and value.ndim == 2:
             weights[name] = value[:, :, None, None]
     return weights, averaged
+
+
+def _averaged(saved: Mapping[str, Any], plain: dict[str, Any]) -> dict[str, Any]:
+    """Return averaged weights as a state dict. Some libraries wrap them, or average no buffers."""
+    saved = next(
+        (saved[n] for n in ("module", *WRAPPERS) if isinstance(saved.get(n), Mapping)), saved
+    )
+    if isinstance(shadows := saved.get("shadow_params"), list):  # torch_ema keeps only the order
+        names = [name for name in plain if not name.endswith(BUFFERS)]
+        saved = dict(zip(names, shadows, strict=True)) if len(names) == len(shadows) else {}
+    averaged = {k: v for k, v in clean_state_dict(dict(saved)).items() if k in plain or not plain}
+    if not averaged or any(not (name in averaged or name.endswith(BUFFERS)) for name in plain):
+        raise _Unmatched
+    averaged.pop("n_averaged", None)
+    return plain | averaged
 
 
 def fetch_pretrained(backbone: str) -> Path:

@@ -1,37 +1,40 @@
 """The stages that one run needs, from the base model down to its result rows."""
 
-from typing import Any
-
+from fairsweep.models.spec import ModelSpec
 from fairsweep.planning.evaluation import Evaluation, View
-from fairsweep.planning.facts import Json
-from fairsweep.planning.splits import require_groups
+from fairsweep.planning.splits import SplitRows, require_groups
 from fairsweep.planning.training_inputs import TrainingInputs
-from fairsweep.stages.node import GATE, Node
-from fairsweep.store.keys import Key, digest_of, key_of, output_key
+from fairsweep.stages.embed import Embed, Scores
+from fairsweep.stages.index import Index
+from fairsweep.stages.inputs import DataInputs
+from fairsweep.stages.measure import Measure
+from fairsweep.stages.prune import Prune
+from fairsweep.stages.refit import Refit
+from fairsweep.stages.round import Round
+from fairsweep.stages.stage import SECONDS_PER_IMAGE, Gate, Rows, Site, Stage
+from fairsweep.stages.train import Encoder, Train, Untrained
+from fairsweep.store.keys import Key
 from fairsweep.store.record import RunRecord
 
-# Rough costs on one CPU core, which only order the work and start the estimate of time left.
 SECONDS_PER_PARAMETER_PIXEL = 2.5e-14
-SECONDS_PER_IMAGE = 1e-4
-PASSES_PER_TRAINING_STEP = 5
-SECONDS_PER_REFIT_IMAGE = 2e-6
-SECONDS_PER_MEASURED_IMAGE = 2e-7
-BYTES_PER_CONDITION = 2_700
 
 
 class Branch:
-    """Adds one run's nodes to `nodes`, where other runs may already have put them."""
+    """Adds one run's stages to `stages`, where other runs may already have put them."""
 
     def __init__(
-        self, nodes: dict[Key, Node], inputs: TrainingInputs, evaluation: Evaluation, seed: int
+        self, stages: dict[Key, Stage], inputs: TrainingInputs, evaluation: Evaluation, seed: int
     ) -> None:
-        self._nodes, self._inputs, self._evaluation, self._seed = nodes, inputs, evaluation, seed
-        self._config, self._data = inputs.config, inputs.data
-        model = inputs.parts.model
-        pixels = model["spec"]["preprocessing"]["image_size"] ** 2
-        self._pass = SECONDS_PER_IMAGE + SECONDS_PER_PARAMETER_PIXEL * model["parameters"] * pixels
-        self._weights_size = 4 * model["parameters"]
-        self._job = {"plugins": inputs.parts.plugins, "resources": self._config.resources.dump()}
+        self._stages, self._inputs, self._evaluation, self._seed = stages, inputs, evaluation, seed
+        self._config, self._data, model = inputs.config, inputs.data, inputs.facts.model
+        work = model.parameters * model.spec.preprocessing.image_size**2
+        self._site = Site(
+            plugins=inputs.facts.plugins,
+            resources=self._config.resources,
+            seconds_per_pass=SECONDS_PER_IMAGE + SECONDS_PER_PARAMETER_PIXEL * work,
+            weights_bytes=4 * model.parameters,
+            channels=model.channels,
+        )
         self._encoder = self._add_encoder()
 
     def run(self, point: str) -> RunRecord:
@@ -58,162 +61,128 @@ class Branch:
             base_measure=base_measure,
         )
 
-    def _add(self, stage: str, inputs: Json, job: Json | None = None, **fields: Any) -> Key:
-        key = fields.pop("key", None) or key_of(stage, inputs)
-        if key not in self._nodes:
-            fields["needs"] = tuple(filter(None, fields.get("needs", ())))
-            self._nodes[key] = Node(stage, key, inputs, self._job | (job or {}), **fields)
-        return key
+    def _add(self, stage: Stage) -> Key:
+        return self._stages.setdefault(stage.key, stage).key
 
     def _add_encoder(self) -> Key | None:
-        """A wholly frozen, pretrained backbone is one node for all seeds and training sets."""
         model = self._inputs.model
-        spec, start = model["spec"], model["start"]
-        if spec["freeze"] != "all" or not start or start["kind"] != "pretrained":
+        is_frozen = model.spec.freeze == "all" and model.start and model.start.kind == "pretrained"
+        if not (is_frozen and self._inputs.facts.model.encodes_plainly):
             return None
-        if not self._inputs.parts.model["encodes_plainly"]:
-            return None
-        plain = {name: spec[name] for name in ("backbone", "preprocessing", "freeze")}
-        shared = model | {"spec": plain | {"architecture": "plain"}, "plugin": None}
-        return self._add("encoder", {"model": shared}, seconds=1, size=self._weights_size)
+        kept = model.spec.model_dump(include={"backbone", "preprocessing", "freeze"})
+        plain = {"spec": ModelSpec(architecture="plain", **kept), "plugin": None}
+        inputs = Encoder.Inputs(model=model.model_copy(update=plain))
+        return self._add(Encoder(inputs=inputs, site=self._site))
 
-    def _encoded(self, view: View) -> Key | None:
-        return self._encoder and self._output("embed", self._encoder, view)
-
-    def _training_job(
-        self, inputs: Json, *, validates: bool
-    ) -> tuple[Json, list[Key | None], float]:
-        """Return where a stage finds its rows, what it waits for, and the time of one pass."""
-        train, val = self._data.train, self._data.val
-        job: Json = {"table": train.key, "val_table": val.key if validates else None}
-        if self._encoder and not inputs.get("recipe", {}).get("augment"):
-            job["encoded"] = self._encoded(View(train))
-            job["val_encoded"] = self._encoded(View(val)) if validates else None
-            return job, [job["encoded"], job["val_encoded"]], len(train) * SECONDS_PER_IMAGE / 10
-        return job, [], len(train) * self._pass
+    def _rows(self, split: SplitRows, *, is_augmented: bool = False) -> Rows:
+        """A frozen backbone's stored output stands in for images that are not augmented."""
+        encoder = None if is_augmented else self._encoder
+        return Rows(split.key, len(split), encoder and self._output(Embed, encoder, View(split)))
 
     def _train(self) -> Key:
-        inputs = self._inputs.base
-        if "recipe" not in inputs:
-            is_given = bool(self._config.model.checkpoint)
-            seeded = inputs | {"seed": 0 if is_given else self._seed}
-            return self._add("train", seeded, seconds=1, size=self._weights_size)
-        job, needs, one_pass = self._training_job(inputs, validates=True)
-        return self._add(
-            "train",
-            inputs | {"seed": self._seed},
-            job,
-            needs=needs,
-            seconds=_training_passes(inputs["recipe"]) * one_pass,
-            size=self._weights_size,
+        own, config = self._inputs, self._config
+        if not config.train.epochs:
+            as_given = Untrained.Inputs(model=own.model, seed=own.untrained_seed(self._seed))
+            return self._add(Untrained(inputs=as_given, site=self._site))
+        inputs = Train.Inputs(
+            model=own.model,
+            method=own.facts.method.component,
+            recipe=own.base_recipe,
+            select=config.train.select,
+            data=own.base_data,
+            val=DataInputs(images=self._data.val.images, labels=self._data.val.labels),
+            seed=self._seed,
         )
+        rows, val = (
+            self._rows(split, is_augmented=bool(inputs.recipe.augment))
+            for split in (self._data.train, self._data.val)
+        )
+        return self._add(Train(inputs=inputs, site=self._site, rows=rows, val_rows=val))
 
     def _index(self, weights: Key) -> Key | None:
-        if self._inputs.index is None:
+        if not self._inputs.channels:
             return None
-        inputs = self._inputs.index | {"weights": weights, "seed": self._seed}
-        job, needs, one_pass = self._training_job(inputs, validates=False)
-        needs.append(weights)
-        return self._add("index", inputs, job, needs=needs, origin=weights, seconds=one_pass)
+        inputs = Index.Inputs(
+            weights=weights,
+            data=self._inputs.examples("decoupling"),
+            distance=self._config.decouple.distance,
+            temperature=self._config.decouple.temperature,
+            seed=self._seed,
+        )
+        return self._add(Index(inputs=inputs, site=self._site, rows=self._rows(self._data.train)))
 
     def _refit(self, base: Key, previous: Key | None, iteration: int) -> Key:
-        shared, train = self._inputs.iteration, self._data.train
-        features = self._output("embed", self._feature_source(base), View(train))
-        index = self._index(base)
-        own = {"weights": base, "index": index, "previous": previous}
-        inputs = shared | own | {"iteration": iteration, "seed": self._seed}
-        batches = [base, self._seed, iteration, shared["recipe"], train.key, self._job]
-        return self._add(
-            "refit",
-            inputs,
-            {"table": train.key, "features": features, "groups": self._config.train.groups},
-            needs=(features, *own.values()),
-            origin=base,
-            pack=digest_of([batches, self._config.train.groups]),
-            seconds=len(train) * shared["recipe"]["epochs"] * SECONDS_PER_REFIT_IMAGE,
-            size=12 * self._inputs.parts.model["channels"] + 2_000,
+        own, train = self._inputs, self._data.train
+        inputs = Refit.Inputs(
+            weights=base,
+            previous=previous,
+            index=self._index(base),
+            channels=own.channels,
+            loss=own.loss,
+            recipe=own.iteration_recipe,
+            data=own.iteration_data,
+            iteration=iteration,
+            seed=self._seed,
         )
+        features = self._output(Embed, self._feature_source(base), View(train))
+        rows, groups = Rows(train.key, len(train), features), self._config.train.groups
+        return self._add(Refit(inputs=inputs, site=self._site, rows=rows, groups=groups))
 
     def _round(self, previous: Key, iteration: int) -> Key:
-        own: Json = {"weights": previous, "index": self._index(previous)}
-        inputs: Json = self._inputs.iteration | own | {"iteration": iteration, "seed": self._seed}
-        job, needs, one_pass = self._training_job(inputs, validates=False)
-        return self._add(
-            "round",
-            inputs,
-            job,
-            needs=(*needs, *own.values()),
-            origin=previous,
-            seconds=_training_passes(inputs["recipe"]) * one_pass * (2 if inputs["loss"] else 1),
-            size=self._weights_size,
+        own = self._inputs
+        inputs = Round.Inputs(
+            weights=previous,
+            index=self._index(previous),
+            channels=own.channels,
+            loss=own.loss,
+            method=own.facts.method.component,
+            recipe=own.iteration_recipe,
+            data=own.iteration_data,
+            iteration=iteration,
+            seed=self._seed,
         )
+        rows = self._rows(self._data.train, is_augmented=bool(inputs.recipe.augment))
+        return self._add(Round(inputs=inputs, site=self._site, rows=rows))
 
     def _prune(self, weights: Key, head: Key | None) -> Key:
         prune = self._config.prune
-        rows = self._data.train if prune.calibrate_on == "train" else self._data.val
+        split = self._data.train if prune.calibrate_on == "train" else self._data.val
         attribute = prune.groups or self._config.train.groups
-        require_groups(rows, attribute, key="prune.groups", user="pruning")
-        groups = [attribute, rows.groups_digest(attribute)]
-        data = {"images": rows.images, "labels": rows.labels, "groups": groups}
-        return self._add(
-            "prune",
-            {"weights": weights, "head": head, "data": data, "rate": prune.rate},
-            {"table": rows.key},
-            needs=(weights, head),
-            origin=weights,
-            pack=digest_of([weights, data, self._job]),
-            seconds=len(rows) * self._pass,
-            size=self._weights_size,
-        )
+        require_groups(split, attribute, key="prune.groups", user="pruning")
+        groups = attribute, split.groups_digest(attribute)
+        data = DataInputs(images=split.images, labels=split.labels, groups=groups)
+        inputs = Prune.Inputs(weights=weights, head=head, data=data, rate=prune.rate)
+        return self._add(Prune(inputs=inputs, site=self._site, rows=Rows(split.key, len(split))))
 
     def _feature_source(self, weights: Key) -> Key:
         """A plain detector's features are its frozen backbone's, whatever its head has learnt."""
-        is_plain = self._inputs.model["spec"]["architecture"] == "plain"
+        is_plain = self._inputs.model.spec.architecture == "plain"
         return self._encoder if self._encoder and is_plain else weights
 
-    def _output(self, stage: str, weights: Key, view: View) -> Key:
-        key = output_key(key_of(stage, weights), view.digest)
-        if key in self._nodes:
-            return key
-        keeps_backbone = weights != self._encoder and self._nodes[weights].stage != "prune"
-        encoded = self._encoded(view) if keeps_backbone else None
-        rows = view.rows
-        return self._add(
-            stage,
-            {"weights": weights, "images": rows.images, "damage": view.damage},
-            {"table": rows.key, "encoded": encoded},
-            key=key,
-            needs=(weights, encoded),
-            origin=weights,
-            pack=digest_of([rows.images, self._job]),
-            bundle=weights,
-            seconds=len(rows) * (SECONDS_PER_IMAGE / 100 if encoded else self._pass),
-            size=len(rows) * (2 * self._inputs.parts.model["channels"] if stage == "embed" else 4),
+    def _output(self, kind: type[Embed], weights: Key, view: View) -> Key:
+        keeps_backbone = not isinstance(self._stages[weights], Encoder | Prune)
+        encoded = (
+            self._output(Embed, self._encoder, view) if self._encoder and keeps_backbone else None
         )
+        inputs = kind.Inputs(weights=weights, images=view.rows.images, damage=view.damage)
+        rows = Rows(view.rows.key, len(view.rows), encoded)
+        return self._add(kind(inputs=inputs, site=self._site, rows=rows, view=view.digest))
 
     def _measure(self, weights: Key, head: Key | None) -> tuple[Key, Key]:
         """Return the keys of the run's outputs and of its result rows."""
         evaluation = self._evaluation
-        stage, source = ("embed", self._feature_source(weights)) if head else ("scores", weights)
-        outputs = key_of(stage, source)
-        gate = f"{GATE}/{outputs}/{evaluation.id}"
-        if gate not in self._nodes:
-            needs = [self._output(stage, source, view) for view in evaluation.views]
-            self._add(GATE, {}, key=gate, needs=needs)
-        measure = self._add(
-            "measure",
-            {"outputs": outputs, "head": head, "evaluation": evaluation.inputs},
-            evaluation.job,
-            key=key_of("measure", [outputs, head, evaluation.digest]),
-            needs=(gate, head),
-            origin=weights,
-            pack=f"{evaluation.id}/{outputs if head else ''}",
-            seconds=evaluation.images * SECONDS_PER_MEASURED_IMAGE,
-            size=len(evaluation.views) * BYTES_PER_CONDITION,
+        kind, source = (Embed, self._feature_source(weights)) if head else (Scores, weights)
+        outputs = kind.key_of(source)
+        ready = Gate.Inputs(outputs=outputs, suite=evaluation.id)
+        if (gate := Gate.key_of(ready.dump())) not in self._stages:
+            awaited = [self._output(kind, source, view) for view in evaluation.views]
+            self._add(Gate(inputs=ready, site=self._site, awaited=awaited))
+        measure = Measure(
+            inputs=Measure.Inputs(outputs=outputs, head=head, evaluation=evaluation.inputs),
+            site=self._site,
+            suite=evaluation.suite,
+            weights=weights,
+            awaited=[gate],
+            images=evaluation.images,
         )
-        return outputs, measure
-
-
-def _training_passes(recipe: Json) -> float:
-    passes = recipe["epochs"] * recipe["views"] * PASSES_PER_TRAINING_STEP
-    return passes * (2 if recipe["sam_rho"] else 1)
+        return outputs, self._add(measure)

@@ -12,7 +12,6 @@ from fairsweep.data.attributes import partition, samples_of
 from fairsweep.errors import InputError, suggest
 from fairsweep.metrics.catalog import BUILT_IN, MetricInfo
 from fairsweep.metrics.cells import Cells
-from fairsweep.planning.facts import Json
 from fairsweep.planning.splits import Data
 from fairsweep.results.block import RowKey, measure_block
 from fairsweep.results.front import WORST
@@ -20,9 +19,9 @@ from fairsweep.results.thresholds import matched_threshold
 from fairsweep.store.record import CLEAN, Criterion, Suite
 
 
-def settle(objective: Objective, added_metrics: Json, key: str) -> Criterion:
+def settle(objective: Objective, added_metrics: dict[str, MetricInfo], key: str) -> Criterion:
     """Fill in the direction, attribute and threshold that the metric implies."""
-    known = BUILT_IN | {name: MetricInfo(**info) for name, info in added_metrics.items()}
+    known = BUILT_IN | added_metrics
     info = known.get(objective.metric)
     if info is None or info.higher_is_better is None:
         usable = (name for name, each in known.items() if each.higher_is_better is not None)
@@ -61,19 +60,17 @@ def settle(objective: Objective, added_metrics: Json, key: str) -> Criterion:
 
 def _bounds(constraint: Constraint, key: str) -> dict[str, Any]:
     """Return `min` and `max` as fractions. Refuse a bound that is in percent without saying so."""
-    bounds = {}
+    bounds, is_sum = {}, constraint.metric == "f_fpr"  # a sum over the groups can pass 1
     for name, bound in (("min", constraint.min), ("max", constraint.max)):
-        if isinstance(bound, str):
-            bounds[name] = float(bound.rstrip("% ")) / 100
-        elif bound is not None:
-            # F_FPR is a sum over the groups, and so can pass 1.
-            top = 2 if constraint.metric == "f_fpr" else 1
-            is_fraction = 0 <= bound < top or (name, bound) == ("min", 1)
-            if constraint.metric in BUILT_IN and not is_fraction:
-                fix = f"For {abs(bound):g} percent, write {abs(bound) / 100:g} or {abs(bound):g}%."
-                cause = f"bounds are fractions, so {bound:g} would rule out nothing, or everything."
-                raise InputError(cause, fix, key=f"{key}.{name}")
-            bounds[name] = bound
+        if bound is None:
+            continue
+        value = bounds[name] = float(bound.rstrip("% ")) / 100 if isinstance(bound, str) else bound
+        is_fraction = 0 <= value < (2 if is_sum else 1) or (name, value) == ("min", 1)
+        if constraint.metric in BUILT_IN and not (is_fraction or (is_sum and value != bound)):
+            fix = f"For {abs(value):g} percent, write {abs(value) / 100:g} or {abs(value):g}%."
+            fix += f" If you do mean {100 * value:g} percent, write {100 * value:g}%." * is_sum
+            cause = f"bounds are fractions, and {bound} is not one that this metric takes."
+            raise InputError(cause, fix, key=f"{key}.{name}")
     if bounds.get("min", -math.inf) > bounds.get("max", math.inf):
         raise InputError("`min` is above `max`, so no point can meet both.", "Swap them.", key=key)
     return bounds

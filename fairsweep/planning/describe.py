@@ -1,10 +1,10 @@
-"""Checking a config's names against the registries. This imports torch; `parts` caches it."""
+"""Checking a config's names against the registries. This imports torch; `facts` caches it."""
 
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from pydantic import BaseModel
 
 from fairsweep.config.experiment import AlignConfig, EvaluateConfig, ModelConfig, TrainConfig
 from fairsweep.config.settings import OpenSettings, field_names
@@ -17,58 +17,59 @@ from fairsweep.models.build import initial_model
 from fairsweep.models.detector import DETECTORS
 from fairsweep.models.plain import Plain
 from fairsweep.models.resolve import resolve_model
+from fairsweep.planning.facts import EvaluationFacts, LossFacts, MethodFacts, ModelFacts
 from fairsweep.registry import Registry
+from fairsweep.stages.inputs import Component
 
-Json = dict[str, Any]
 
-
-def describe_method(train: TrainConfig) -> Json:
+def describe_method(train: TrainConfig) -> MethodFacts:
     _check_blocks(train, "train", METHODS)
     method = METHODS.find(train.method, key="train.method")
-    return {
-        "part": _part(METHODS, train.method, train, "train"),
-        "needs": dataclasses.asdict(method.needs),
-        "architecture": method.architecture,
-        "sam": method.sam,
-    }
+    component = _component(METHODS, train.method, train, "train")
+    return MethodFacts(
+        component=component, needs=method.needs, architecture=method.architecture, sam=method.sam
+    )
 
 
-def describe_model(config: ModelConfig, architecture: str | None) -> Json:
+def describe_model(config: ModelConfig, architecture: str | None) -> ModelFacts:
     model = resolve_model(config, architecture)
     with torch.device("meta"):
         sized = initial_model(model.spec.model_copy(update={"groups": 2, "forgeries": 2}), None)
-    return {
-        "spec": model.spec.dump(),
-        "plugin": DETECTORS.plugin_of(model.spec.architecture),
-        "start": model.start and {"kind": model.start.kind, "file": str(model.start.file)},
-        "needs": dataclasses.asdict(model.needs),
-        "channels": model.channels,
-        "encodes_plainly": type(sized).encode is Plain.encode,
-        "has_head": model.has_head,
-        "parameters": sum(parameter.numel() for parameter in sized.parameters()),
-        "notes": list(model.notes),
-    }
+    return ModelFacts(
+        **vars(model),
+        plugin=DETECTORS.plugin_of(model.spec.architecture),
+        encodes_plainly=type(sized).encode is Plain.encode,
+        parameters=sum(parameter.numel() for parameter in sized.parameters()),
+    )
 
 
-def describe_loss(align: AlignConfig) -> Json:
+def describe_loss(align: AlignConfig) -> LossFacts:
     _check_blocks(align, "align", ALIGN_LOSSES)
     loss = ALIGN_LOSSES.find(align.loss, key="align.loss")
-    return {"part": _part(ALIGN_LOSSES, align.loss, align, "align"), "epsilon": loss.uses_epsilon}
+    component = _component(ALIGN_LOSSES, align.loss, align, "align")
+    return LossFacts(component=component, uses_epsilon=loss.uses_epsilon)
 
 
-def describe_evaluation(evaluate: EvaluateConfig) -> Json:
+def describe_evaluation(evaluate: EvaluateConfig) -> EvaluationFacts:
     _check_blocks(evaluate, "evaluate", {**PERTURBATIONS, **METRICS})
     for name in evaluate.perturbations:
         PERTURBATIONS.find(name, key="evaluate.perturbations")
     for name in evaluate.metrics:
         METRICS.find(name, key="evaluate.metrics")
-    return {
-        "perturbations": [
-            _part(PERTURBATIONS, name, evaluate, "evaluate") for name in evaluate.perturbations
-        ],
-        "metrics": [_part(METRICS, name, evaluate, "evaluate") for name in evaluate.metrics],
-        "metric_info": {name: dataclasses.asdict(metric_info(name)) for name in evaluate.metrics},
-    }
+    damages = [_component(PERTURBATIONS, n, evaluate, "evaluate") for n in evaluate.perturbations]
+    return EvaluationFacts(
+        perturbations=damages,
+        metrics=[_component(METRICS, name, evaluate, "evaluate") for name in evaluate.metrics],
+        metric_info={name: metric_info(name) for name in evaluate.metrics},
+    )
+
+
+DESCRIBERS: dict[type, Callable[..., BaseModel]] = {
+    MethodFacts: describe_method,
+    ModelFacts: describe_model,
+    LossFacts: describe_loss,
+    EvaluationFacts: describe_evaluation,
+}
 
 
 def _check_blocks(section: OpenSettings, prefix: str, parts: Mapping[str, Any]) -> None:
@@ -79,7 +80,6 @@ def _check_blocks(section: OpenSettings, prefix: str, parts: Mapping[str, Any]) 
         parts[name].Config.parse(block, key=f"{prefix}.{name}")
 
 
-def _part(registry: Registry[Any], name: str, section: OpenSettings, prefix: str) -> Json:
-    """Return what enters a key for one part: its name, its own settings and its plugin."""
+def _component(registry: Registry[Any], name: str, section: OpenSettings, prefix: str) -> Component:
     settings = registry[name].Config.parse(section.blocks.get(name, {}), key=f"{prefix}.{name}")
-    return {"name": name, "settings": settings.dump(), "plugin": registry.plugin_of(name)}
+    return Component(name=name, settings=settings.dump(), plugin=registry.plugin_of(name))

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from fairsweep.config.experiment import EvaluateConfig
 from fairsweep.data.attributes import default_attributes, has_attribute, samples_of
 from fairsweep.data.images import read_image
 from fairsweep.errors import InputError, suggest
-from fairsweep.planning.facts import Json
+from fairsweep.planning.facts import EvaluationFacts
 from fairsweep.planning.splits import Data, SplitRows
 from fairsweep.results.block import left_out
 from fairsweep.results.thresholds import flagged_at_most
+from fairsweep.stages.inputs import DamageInputs
+from fairsweep.stages.measure import EvaluationInputs
 from fairsweep.store.keys import digest_of
 from fairsweep.store.record import CLEAN, Condition, DatasetRecord, SplitRecord, Suite
 
@@ -23,11 +24,11 @@ class View:
     """A split's images under one kind of damage, or none."""
 
     rows: SplitRows
-    damage: Json | None = None
+    damage: DamageInputs | None = None
 
     @cached_property
     def digest(self) -> str:
-        return digest_of([self.rows.images, self.damage])
+        return digest_of([self.rows.images, self.damage and self.damage.dump()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,24 +38,19 @@ class Evaluation:
     id: str
     suite: Suite
     views: list[View]
-    inputs: dict[str, Any]
-    job: dict[str, Any]
-
-    @cached_property
-    def digest(self) -> str:
-        return digest_of(self.inputs)
+    inputs: EvaluationInputs
 
     @cached_property
     def images(self) -> int:
         return sum(len(view.rows) for view in self.views)
 
 
-def plan_evaluation(data: Data, evaluate: EvaluateConfig, described: Json) -> Evaluation:
+def plan_evaluation(data: Data, evaluate: EvaluateConfig, facts: EvaluationFacts) -> Evaluation:
     evaluated = [rows for rows in data.splits.values() if rows.split != "train"]
     _check_names(evaluate, evaluated)
     damages = [
-        {**part, "level": level, "seed": evaluate.seed}
-        for part in described["perturbations"]
+        DamageInputs(**dict(each), level=level, seed=evaluate.seed)
+        for each in facts.perturbations
         for level in sorted(evaluate.levels)
     ]
     views, splits, contents = [], [], {}
@@ -69,7 +65,7 @@ def plan_evaluation(data: Data, evaluate: EvaluateConfig, described: Json) -> Ev
         )
         attributes = [attribute for attribute in wanted if has_attribute(rows.table, attribute)]
         conditions = [
-            Condition(v.damage["name"], v.damage["level"], v.digest)
+            Condition(v.damage.name, v.damage.level, v.digest)
             if v.damage
             else Condition(CLEAN, 0, v.digest)
             for v in own
@@ -102,16 +98,16 @@ def plan_evaluation(data: Data, evaluate: EvaluateConfig, described: Json) -> Ev
         target_fpr=evaluate.target_fpr,
         min_group_size=evaluate.min_group_size,
     )
-    inputs = {
-        "order": list(contents),
-        "splits": contents,
-        "train_on": data.train_on,
-        "target_fpr": evaluate.target_fpr,
-        "min_group_size": evaluate.min_group_size,
-        "metrics": described["metrics"],
-    }
-    dumped = suite.model_dump(mode="json")
-    return Evaluation(digest_of([dumped, inputs])[:12], suite, views, inputs, {"suite": dumped})
+    inputs = EvaluationInputs(
+        order=list(contents),
+        splits=contents,
+        train_on=data.train_on,
+        target_fpr=evaluate.target_fpr,
+        min_group_size=evaluate.min_group_size,
+        metrics=facts.metrics,
+    )
+    suite_id = digest_of([suite.model_dump(mode="json"), inputs.digest])[:12]
+    return Evaluation(suite_id, suite, views, inputs)
 
 
 def check_target_is_reachable(data: Data, evaluate: EvaluateConfig) -> None:

@@ -5,28 +5,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairsweep.config.layers import flatten
-from fairsweep.stages.node import GATE, Node
+from fairsweep.stages.stage import Gate, Stage
 from fairsweep.store.entries import Store
 
 MOST_COMPARED = 2_000
 MOST_EXPLAINED = 20
 
 
-def explain(missing: Sequence[Node], store: Store) -> list[dict[str, Any]]:
-    """Explain the topmost missing nodes; the rest are missing because of those."""
-    lacking = {node.key for node in missing}
+def explain(missing: Sequence[Stage], store: Store) -> list[dict[str, Any]]:
+    """Explain the topmost missing stages; the rest are missing because of those."""
+    lacking = {stage.key for stage in missing}
     topmost = defaultdict(list)
-    for node in missing:
-        if node.stage != GATE and lacking.isdisjoint(node.needs):
-            topmost[node.stage].append(node)
+    for stage in missing:
+        if not isinstance(stage, Gate) and lacking.isdisjoint(stage.needs):
+            topmost[stage.name].append(stage)
     reasons: list[dict[str, Any]] = []
-    for stage, nodes in topmost.items():
-        headers = store.headers(sorted(store.sizes(stage))[:MOST_COMPARED]).values()
+    for name, stages in topmost.items():
+        headers = store.headers(sorted(store.sizes(name))[:MOST_COMPARED]).values()
         stored = [dict(flatten(header.inputs)) for header in headers if header]
-        for node in nodes[:MOST_EXPLAINED]:
-            wanted = dict(flatten(node.inputs))
+        for stage in stages[:MOST_EXPLAINED]:
+            wanted = dict(flatten(stage.inputs.dump()))
             nearest = min((_differences(each, wanted) for each in stored), key=len, default=None)
-            reasons.append({"stage": stage, "key": node.key, "differs": nearest})
+            reasons.append({"stage": name, "key": stage.key, "differs": nearest})
     return reasons
 
 

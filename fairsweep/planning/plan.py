@@ -1,42 +1,47 @@
 """The plan: points become one tree of stages, of which the store may already hold a part."""
 
+import dataclasses
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from fairsweep.config.experiment import Config
-from fairsweep.config.points import Point, Sweep
+from fairsweep.config.points import Point, Sweep, load_sweep
 from fairsweep.errors import InputError
 from fairsweep.planning.branch import Branch
 from fairsweep.planning.criteria import check_defined, check_measured, settle
 from fairsweep.planning.evaluation import Evaluation, check_target_is_reachable, plan_evaluation
-from fairsweep.planning.facts import Parts, PartsCatalog, Uploads
+from fairsweep.planning.facts import Facts, FactsCatalog, Uploads
 from fairsweep.planning.splits import Data, DataCatalog
 from fairsweep.planning.training_inputs import TrainingInputs
-from fairsweep.stages.node import GATE, Node
+from fairsweep.stages.catalog import STAGE_NAMES
+from fairsweep.stages.stage import Gate, Stage
 from fairsweep.store.entries import Store
-from fairsweep.store.keys import STAGE_VERSIONS, Key
+from fairsweep.store.keys import Key
 from fairsweep.store.record import PointRecord, RunRecord, Suite, SweepRecord
 from fairsweep.store.tables import table_bytes
-from fairsweep.store.workspace import Workspace
+from fairsweep.store.workspace import SMOKE, Workspace
+
+Overrides = Sequence[str] | Mapping[str, Any]
 
 
 class Plan:
     """Grows as points are added, and fills in `record`. Adding a point checks all of it.
 
-    `nodes` lists parents before their children. With `smoke`, data and epochs are cut short.
+    `stages` lists parents before their children. With `smoke`, data and epochs are cut short.
     """
 
     def __init__(
         self, workspace: Workspace, record: SweepRecord, sweep: Sweep | None = None
     ) -> None:
         self.workspace, self.record, self._sweep = workspace, record, sweep
-        self.nodes: dict[Key, Node] = {}
+        self.stages: dict[Key, Stage] = {}
         self.uploads: Uploads = {}
         self._smoke = bool(record.launch.get("smoke"))
-        self._parts = PartsCatalog(workspace.cache, self.uploads)
+        self._facts = FactsCatalog(workspace.cache, self.uploads)
         self._data = DataCatalog(workspace.cache, smoke=self._smoke)
         self._evaluations: dict[Any, Evaluation] = {}
         self._table_keys: dict[bytes, Key] = {}
@@ -50,32 +55,28 @@ class Plan:
         runs = []
         for point in points:
             if point.id not in self.record.points:
-                runs += self._branches(point, seeds, self.nodes, self.record)
+                runs += self._branches(point, seeds, self.stages, self.record)
         self.record.runs += runs
-        self._parts.save()
+        self._facts.save()
         return runs
 
     def check(self, points: Iterable[Point]) -> None:
         """Check points without adding them, as for the ends of a search's ranges."""
         for point in points:
             self._branches(point, [0], {}, SweepRecord(name="", launch={}))
-        self._parts.save()
+        self._facts.save()
 
-    def missing(self, runs: Iterable[RunRecord] | None = None) -> list[Node]:
-        """Return the nodes that the runs need and the store lacks, parents first."""
-        needed = needed_by(self.nodes, self.record.runs if runs is None else runs)
-        return lacking([node for key, node in self.nodes.items() if key in needed], self.store)
+    def missing(self, runs: Iterable[RunRecord] | None = None) -> list[Stage]:
+        """Return the stages that the runs need and the store lacks, parents first."""
+        needed = needed_by(self.stages, self.record.runs if runs is None else runs)
+        return lacking([stage for key, stage in self.stages.items() if key in needed], self.store)
 
-    def summary(self, missing: Iterable[Node]) -> dict[str, Any]:
+    def summary(self, missing: Iterable[Stage]) -> dict[str, Any]:
         """Return the counts that `fairsweep plan` prints."""
-        totals = Counter(node.stage for node in self.nodes.values())
-        absent = Counter(node.stage for node in missing)
-        stages = {
-            stage: {"total": totals[stage], "cached": totals[stage] - absent[stage]}
-            for stage in STAGE_VERSIONS
-            if totals[stage] or stage not in ("encoder", "prune")
-        }
-        return {"points": len(self.record.points), "runs": len(self.record.runs), "stages": stages}
+        totals = Counter(stage.name for stage in self.stages.values())
+        absent = Counter(stage.name for stage in missing)
+        counts = {n: {"total": totals[n], "cached": totals[n] - absent[n]} for n in STAGE_NAMES}
+        return {"points": len(self.record.points), "runs": len(self.record.runs), "stages": counts}
 
     def upload(self) -> None:
         """Put tables, starting weights and plugins into the store, where workers find them."""
@@ -86,16 +87,16 @@ class Plan:
                 store.write_bytes(key, self.uploads[key]())
 
     def _branches(
-        self, point: Point, seeds: Sequence[int], nodes: dict[Key, Node], record: SweepRecord
+        self, point: Point, seeds: Sequence[int], stages: dict[Key, Stage], record: SweepRecord
     ) -> list[RunRecord]:
         config = _shortened(point.config) if self._smoke else point.config
         with point.blamed():
             self._use_store(config.store)
             data = self._data.of(config)
-            parts = self._parts.of(config)
-            evaluation = self._evaluation(config, data, parts)
-            inputs = TrainingInputs(config, parts, data)
-            runs = [Branch(nodes, inputs, evaluation, seed).run(point.id) for seed in seeds]
+            facts = self._facts.of(config)
+            evaluation = self._evaluation(config, data, facts)
+            inputs = TrainingInputs(config, facts, data)
+            runs = [Branch(stages, inputs, evaluation, seed).run(point.id) for seed in seeds]
         record.suites[evaluation.id] = evaluation.suite
         record.notes += [note for note in inputs.notes if note not in record.notes]
         record.points[point.id] = PointRecord(
@@ -103,7 +104,7 @@ class Plan:
             params=point.params,
             suite=evaluation.id,
             config=config.dump(),
-            plugins=parts.plugins,
+            plugins=list(facts.plugins),
             seen_before=self._uploaded(data.seen_before) if data.seen_before else None,
         )
         return runs
@@ -122,19 +123,19 @@ class Plan:
             self.record.store = location
             self.store.check()
 
-    def _evaluation(self, config: Config, data: Data, parts: Parts) -> Evaluation:
-        question = (data, config.evaluate.model_dump_json(), *parts.plugins)
+    def _evaluation(self, config: Config, data: Data, facts: Facts) -> Evaluation:
+        question = (data, config.evaluate.model_dump_json(), *facts.plugins)
         if question not in self._evaluations:
-            evaluation = plan_evaluation(data, config.evaluate, parts.evaluation)
+            evaluation = plan_evaluation(data, config.evaluate, facts.evaluation)
             if not self._smoke:
                 check_target_is_reachable(data, config.evaluate)
-            self._settle_criteria(evaluation.suite, data, parts)
+            self._settle_criteria(evaluation.suite, data, facts)
             self._evaluations[question] = evaluation
             for rows in data.splits.values():
                 self.uploads[rows.key] = partial(table_bytes, rows.table)
         return self._evaluations[question]
 
-    def _settle_criteria(self, suite: Suite, data: Data, parts: Parts) -> None:
+    def _settle_criteria(self, suite: Suite, data: Data, facts: Facts) -> None:
         if self._sweep is None:
             return
         try:
@@ -142,7 +143,7 @@ class Plan:
                 settled = []
                 for number, objective in enumerate(getattr(self._sweep.spec, kind)):
                     key = f"{kind}.{number}"
-                    settled.append(settle(objective, parts.evaluation["metric_info"], key))
+                    settled.append(settle(objective, facts.evaluation.metric_info, key))
                     check_measured(settled[-1], suite, data, key)
                     # A smoke test's small sample says nothing about the whole split.
                     note = None if self._smoke else check_defined(settled[-1], suite, data, key)
@@ -153,23 +154,46 @@ class Plan:
             raise
 
 
-def lacking(nodes: Sequence[Node], store: Store) -> list[Node]:
-    """Return those of the nodes, parents first, whose results are not in the store.
+def prepare(
+    sweep: str | Path,
+    config: str | Path | None,
+    overrides: Overrides,
+    seeds: Sequence[int] | None,
+    name: str | None,
+    smoke: bool,
+    workspace: Workspace,
+) -> tuple[Sweep, Plan]:
+    """Load a sweep, and return it with its plan, still empty."""
+    config = None if config is None else Path(config)
+    loaded = load_sweep(Path(sweep), config=config, overrides=overrides, seeds=seeds)
+    name = name or loaded.default_name
+    if smoke:
+        name += SMOKE
+        loaded = dataclasses.replace(loaded, spec=loaded.spec.shortened())
+    workspace.sweep_folder(name)
+    given = {"sweep": str(sweep), "config": str(loaded.config.origin), "smoke": smoke}
+    return loaded, Plan(workspace, SweepRecord(name=name, launch=given), loaded)
+
+
+def lacking(stages: Sequence[Stage], store: Store) -> list[Stage]:
+    """Return those of the stages, parents first, whose results are not in the store.
 
     A result also counts as lacking once the weights that it came from are gone or replaced.
     """
-    own = {node.key for node in nodes if node.stage != GATE}
-    outside = {node.origin for node in nodes if node.origin} - own
+    own = {stage.key for stage in stages if not isinstance(stage, Gate)}
+    outside = {origin for stage in stages if (origin := stage.origin())} - own
     headers = store.headers(own | outside)
     stamps: dict[Key | None, str | None] = {None: None}
     stamps |= {key: header.stamp for key in outside if (header := headers[key])}
-    for node in nodes:
-        if node.stage == GATE:
-            if all(key in stamps for key in node.needs):
-                stamps[node.key] = None
-        elif (header := headers[node.key]) and header.info["origin"] == stamps.get(node.origin, 0):
-            stamps[node.key] = header.stamp
-    return [node for node in nodes if node.key not in stamps]
+    for stage in stages:
+        if isinstance(stage, Gate):
+            if all(key in stamps for key in stage.needs):
+                stamps[stage.key] = None
+        elif (header := headers[stage.key]) and header.info["origin"] == stamps.get(
+            stage.origin(), 0
+        ):
+            stamps[stage.key] = header.stamp
+    return [stage for stage in stages if stage.key not in stamps]
 
 
 def refuse_credentials(location: Any) -> None:
@@ -178,14 +202,14 @@ def refuse_credentials(location: Any) -> None:
         raise InputError("the store's URL holds credentials or a query.", fix, key="store")
 
 
-def needed_by(nodes: dict[Key, Node], runs: Iterable[RunRecord]) -> set[Key]:
+def needed_by(stages: dict[Key, Stage], runs: Iterable[RunRecord]) -> set[Key]:
     """Return the keys of the runs' results and of all that lies upstream of them."""
     needed: set[Key] = set()
     waiting = [key for run in runs for key in (run.measure, run.base_measure)]
     while waiting:
         if (key := waiting.pop()) not in needed:
             needed.add(key)
-            waiting += nodes[key].needs
+            waiting += stages[key].needs
     return needed
 
 

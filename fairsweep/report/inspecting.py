@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairsweep.data.images import Pixels, UnreadableImage, resize
-from fairsweep.data.perturb import PERTURBATIONS, Damage
+from fairsweep.data.images import Pixels, UnreadableImage
 from fairsweep.data.pixels import read_unchanged
 from fairsweep.report.contenders import Trained
 from fairsweep.report.study import Lineup, Study
+from fairsweep.stages.embed import Embed
+from fairsweep.stages.inputs import DamageInputs
 from fairsweep.stages.plugins import load_plugins
+from fairsweep.stages.train import reconstructions_key
 from fairsweep.store.entries import MissingEntry
-from fairsweep.store.keys import key_of, output_key
+from fairsweep.store.keys import output_key
 
 if TYPE_CHECKING:
     from fairsweep.models.device import Runner
@@ -32,14 +34,17 @@ def unreadable_remark(error: Exception) -> str:
 
 
 def featured(study: Study, lineup: Lineup) -> list[Trained]:
-    """Return a few methods to look inside: the baseline, PG-FDD and the chosen points first."""
+    """Return a few methods to look inside: the baseline, then those with most to show."""
     first, *rest = (method for method in lineup.methods if isinstance(method, Trained))
     chosen = {choice.point.models for sweep in study.sweeps for choice in sweep.choices}
     rest = [method for method in rest if method.home == first.home]
-    redrawing = [m for m in rest if m.point.config["train"]["method"] == "pg_fdd"][:1]
-    redrawing += [m for m in rest if m.point.config["model"]["detector"] == "ucf"][:1]
-    rest.sort(key=lambda method: (method not in redrawing, method.models not in chosen))
+    by_detector = {Inspector(m).spec.get("architecture"): m for m in reversed(rest) if _redraws(m)}
+    rest.sort(key=lambda method: (method not in by_detector.values(), method.models not in chosen))
     return [first, *rest][:MOST_MODELS]
+
+
+def _redraws(method: Trained) -> bool:
+    return bool(method.results.store.header(reconstructions_key(method.runs[0].base, 1)))
 
 
 class Inspector:
@@ -50,6 +55,11 @@ class Inspector:
         self._split = self._split_of(*method.home[:2])
         self.table: pd.DataFrame = method.results.table(self._split.table)
 
+    @property
+    def spec(self) -> dict[str, Any]:
+        header = self._store.header(self._run.weights)
+        return header.info["spec"] if header else {}
+
     def originals(self, rows: Rows, table: pd.DataFrame | None = None) -> list[Pixels]:
         chosen = (self.table if table is None else table).iloc[rows]
         return list(map(read_unchanged, chosen["path"], chosen["digest"]))
@@ -57,52 +67,45 @@ class Inspector:
     def damaged(self, row: int) -> dict[str, dict[int, Pixels]]:
         """Return one image by kind of damage and level, as evaluation made it."""
         self._load_plugins()
-        evaluate, (image,) = self.method.point.config["evaluate"], self.originals([row])
-        ladders = {}
-        for name in evaluate["perturbations"]:
-            kind = PERTURBATIONS[name]
-            perturbation = kind(kind.Config.parse(evaluate.get(name, {})))
-            ladders[name] = {0: image} | {
-                level: Damage(name, level, perturbation, evaluate["seed"])(
-                    image, self.table["digest"].iloc[row]
-                )
-                for level in sorted(evaluate["levels"])
-            }
+        (image,), digest = self.originals([row]), self.table["digest"].iloc[row]
+        ladders: dict[str, dict[int, Pixels]] = {}
+        for name, level, view in self._split.conditions[1:]:
+            stored = self._store.required_header(output_key(self._run.outputs, view)).inputs
+            damage = DamageInputs(**stored["damage"]).damage()
+            ladders.setdefault(name, {0: image})[level] = damage(image, digest)
         return ladders
 
     def features(self, rows: Rows) -> dict[str, NDArray[np.float32]]:
-        """Return the masked features under "", and PG-FDD's demographic ones under a suffix."""
+        """Return the masked features under "", and those of its group maps under a suffix."""
         run = self._run
-        outputs = run.outputs if run.head else key_of("embed", run.weights)
+        outputs = run.outputs if run.head else Embed.key_of(run.weights)
         stored = output_key(outputs, self._split.conditions[0].view)
-        if self._store.header(stored) and self.method.point.config["train"]["method"] != "pg_fdd":
+        # Only a detector that learns the groups has maps of them, and those are not stored.
+        if self._store.header(stored) and not self.spec.get("groups"):
             mask = self._store.read(run.head).arrays["mask"] if run.head else 1
             return {"": (self._store.read(stored).arrays["values"][rows] * mask).astype(np.float32)}
         import torch
 
-        runner, model = self._runner, self._model
+        runner, model = self._runner, self._runner.model
         batches = np.array_split(np.asarray(rows), -(-len(rows) // runner.batch_size))
         found: dict[str, list[Any]] = {}
         with torch.no_grad():
             for pixels in map(self._pixels, batches):
                 found.setdefault("", []).append(runner.infer(pixels).features)
-                if hasattr(model, "demographic_map"):
-                    pooled = model.demographic_map(runner.inputs(pixels)).mean((2, 3))
-                    found.setdefault(", demographic", []).append(pooled)
+                for kind, values in model.group_maps(runner.inputs(pixels)).items():
+                    found.setdefault(f", {kind}", []).append(values.mean((2, 3)))
         return {kind: torch.cat(parts).float().cpu().numpy() for kind, parts in found.items()}
 
     def heat_maps(self, rows: Rows) -> dict[str, NDArray[np.float32]]:
         """Return maps (images, height, width) by kind; none if the model has no real map."""
         import torch
 
-        model, inputs = self._model, self._runner.inputs(self._pixels(rows))
+        model, inputs = self._runner.model, self._runner.inputs(self._pixels(rows))
         with torch.no_grad():
             output = model(inputs)
             if output.map is None or min(output.map.shape[2:]) < 2:
                 return {}
-            maps = {}
-            if hasattr(model, "demographic_map"):
-                maps["demographic"] = model.demographic_map(inputs).norm(dim=1)
+            maps = {kind: values.norm(dim=1) for kind, values in model.group_maps(inputs).items()}
         # The features are the map's mean, so a channel's gradient is its feature's.
         # There is no ReLU, which would leave a blank map wherever the evidence says real.
         features = output.features.clone().requires_grad_()
@@ -113,8 +116,6 @@ class Inspector:
 
     def reconstructions(self) -> tuple[dict[str, Sequence[Pixels]], list[str]] | None:
         """Return the input and what some epochs drew of it, and the images' digests."""
-        from fairsweep.stages.train import reconstructions_key
-
         epochs = self.method.point.config["train"]["epochs"]
         shown = np.unique(np.geomspace(1, max(epochs, 1), MOST_EPOCHS).round().astype(int))
         keys = {f"Epoch {epoch}": reconstructions_key(self._run.base, epoch) for epoch in shown}
@@ -142,11 +143,5 @@ class Inspector:
         self._load_plugins()
         return load_runner(self._store, self._run.weights, self._run.head)
 
-    @property
-    def _model(self) -> Any:
-        return self._runner.model
-
     def _pixels(self, rows: Rows) -> Pixels:
-        spec = self._model.spec.preprocessing
-        originals = self.originals(rows)
-        return np.stack([resize(each, spec.image_size, spec.interpolation) for each in originals])
+        return self._runner.model.spec.preprocessing.resized(self.originals(rows))

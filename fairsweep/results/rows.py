@@ -23,7 +23,7 @@ from fairsweep.results.places import Place
 from fairsweep.results.stored import StoredScores
 from fairsweep.results.sweep import Status, SweepResults
 from fairsweep.store.entries import MissingEntry
-from fairsweep.store.keys import key_of
+from fairsweep.store.keys import digest_of
 from fairsweep.store.record import RunRecord, Suite
 
 PLACE = Place._fields
@@ -188,7 +188,7 @@ def _kept_intervals(results: SweepResults, run: RunRecord, selection: Selection)
     scores, store = StoredScores(results, [run]), results.store
     header = store.header(run.measure)
     key = f"intervals/{run.measure.partition('/')[2]}"
-    stamp = key_of("intervals", [INTERVALS_VERSION, header and header.stamp])
+    stamp = digest_of([INTERVALS_VERSION, header and header.stamp])
     known: dict[int, list[float]] = {}
     try:
         entry = store.read(key)

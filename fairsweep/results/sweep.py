@@ -152,7 +152,7 @@ class SweepResults:
         details = [f"{name}: {text}" for name, dataset in datasets for text in dataset.details]
         if brief and details:
             details = ["Some groups are small or blank; `fairsweep results` says where."]
-        return list(dict.fromkeys([*notes, *self.record.notes, *details]))
+        return list(dict.fromkeys([*notes, *details, *self.record.notes]))
 
     def _index(self) -> tuple[dict[str, list[RunRecord]], Bases]:
         """A launch adds runs to the record while it is being read."""

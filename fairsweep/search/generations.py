@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from fairsweep.search.proposer import Proposer
 
 
-class Trial(NamedTuple):
+class Drawn(NamedTuple):
     draw: Draw
     point: Point
 
@@ -35,7 +35,7 @@ class Trial(NamedTuple):
 class Generation(NamedTuple):
     """`refusal` says why the first draw that was no valid config was left out."""
 
-    trials: list[Trial]
+    trials: list[Drawn]
     refusal: str | None
 
 
@@ -44,19 +44,19 @@ def generations(sweep: Sweep, plan: Plan, *, dry: bool) -> Iterator[list[Point]]
 
     With `dry`, nothing is written, and it ends where results that are still missing would decide.
     """
-    study, notes = Study(sweep, plan), plan.record.notes
-    search, count, has_refused = study.search, 0, False
-    key = study.first_key()
+    history, notes = History(sweep, plan), plan.record.notes
+    search, count, has_refused = history.search, 0, False
+    key = history.first_key()
     for number, start in enumerate(range(0, search.trials, search.generation)):
         file = plan.workspace.sweep_folder(plan.record.name) / "study" / f"{number}-{key}.json"
-        generation = study.read(file)
+        generation = history.read(file)
         if generation is None:
             if dry and plan.missing():
                 known = f"the first {count:,} of {search.trials:,} points"
                 notes.append(f"This counts {known}; the search draws the rest from their results.")
                 return
             # Always drawn in full, so that raising `trials` only adds points.
-            generation = study.draw(number)
+            generation = history.draw(number)
             if not dry:
                 _write(file, generation)
         trials = generation.trials[: search.trials - start]
@@ -75,18 +75,18 @@ def generations(sweep: Sweep, plan: Plan, *, dry: bool) -> Iterator[list[Point]]
         # The sampler never hears of these. Should they finish later, the search takes the course
         # that it would have taken without the fault.
         blameless = {run.point for run in runs if run.cause not in (None, "point")}
-        study.add(trials, blameless)
+        history.add(trials, blameless)
         key = digest_of([key, [run.measure for run in runs], *sorted(blameless)])
 
 
-class Study:
+class History:
     """A search's history. Optuna hears of it only when there is something to draw."""
 
     def __init__(self, sweep: Sweep, plan: Plan) -> None:
         assert sweep.spec.search is not None
         self._sweep, self._plan, self.search = sweep, plan, sweep.spec.search
         self._space = Space.of(sweep)
-        self._untold: list[Trial] = []
+        self._untold: list[Drawn] = []
         self._tried: set[str] = set()
         if (runs := self.search.trials * len(sweep.spec.seeds)) > MOST_RUNS:
             cause = f"the search has {runs:,} runs, and the limit is {MOST_RUNS:,}."
@@ -104,7 +104,7 @@ class Study:
             ]
         )
 
-    def add(self, trials: Sequence[Trial], unheard: Collection[str]) -> None:
+    def add(self, trials: Sequence[Drawn], unheard: Collection[str]) -> None:
         self._untold += [trial for trial in trials if trial.point.id not in unheard]
         self._tried.update(_text(trial.draw) for trial in trials)
 
@@ -121,7 +121,7 @@ class Study:
     def draw(self, number: int) -> Generation:
         """Return a generation of new, valid points; a short one if the space has no more."""
         self._tell()
-        trials: dict[str, Trial] = {}
+        trials: dict[str, Drawn] = {}
         refusal: InputError | None = None
         with ExitStack() as stack:
             turns = deque(
@@ -146,10 +146,10 @@ class Study:
         reason = ": ".join(filter(None, [refusal.key, refusal.cause])) if refusal else None
         return Generation(list(trials.values()), reason)
 
-    def _trial(self, draw: Draw) -> Trial:
-        return Trial(draw, self._sweep.point(self._space.values(draw)))
+    def _trial(self, draw: Draw) -> Drawn:
+        return Drawn(draw, self._sweep.point(self._space.values(draw)))
 
-    def _new_trial(self, draw: Draw) -> Trial | None:
+    def _new_trial(self, draw: Draw) -> Drawn | None:
         if _text(draw) in self._tried:
             return None
         trial = self._trial(draw)

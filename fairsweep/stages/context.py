@@ -8,15 +8,15 @@ from typing import Any
 import pandas as pd
 
 from fairsweep.stages.failure import Failure
-from fairsweep.stages.node import Node
-from fairsweep.store.entries import Arrays, MissingEntry, Store
+from fairsweep.stages.stage import Stage
+from fairsweep.store.entries import Arrays, Store
 from fairsweep.store.keys import Key
 from fairsweep.store.tables import read_table
 
 
 @dataclass(frozen=True)
 class Context:
-    """`report` takes the share of the task that is done. `failures` collects nodes' failures."""
+    """`report` takes the share of the task that is done. `failures` collects stages' failures."""
 
     store: Store
     threads: int = 1
@@ -27,20 +27,16 @@ class Context:
     def table(self, key: Key) -> pd.DataFrame:
         return _table(self.store.location, self.store.cache, key)
 
-    def stamp(self, key: Key) -> str:
-        if key not in self._stamps:
-            header = self.store.header(key)
-            if header is None:
-                raise MissingEntry(key)
-            self._stamps[key] = header.stamp
-        return self._stamps[key]
+    def origin_stamp(self, stage: Stage) -> str | None:
+        """Return the checksum of the weights that a stage starts from."""
+        if (key := stage.origin()) and key not in self._stamps:
+            self._stamps[key] = self.store.required_header(key).stamp
+        return self._stamps[key] if key else None
 
-    def keep(self, node: Node, arrays: Arrays, info: Mapping[str, Any] | None = None) -> None:
-        """Store a node's result."""
-        origin = node.origin and self.stamp(node.origin)
-        self.store.write(
-            node.key, arrays, inputs=node.inputs, info={**(info or {}), "origin": origin}
-        )
+    def keep(self, stage: Stage, arrays: Arrays, info: Mapping[str, Any] | None = None) -> None:
+        """Store a stage's result."""
+        about = {**(info or {}), "origin": self.origin_stamp(stage)}
+        self.store.write(stage.key, arrays, inputs=stage.inputs.dump(), info=about)
 
 
 @lru_cache(maxsize=16)

@@ -11,39 +11,30 @@ from fairsweep.data.pixels import decoded
 from fairsweep.methods.feed import Examples
 from fairsweep.models.spec import Preprocessing
 from fairsweep.stages.context import Context
-from fairsweep.store.keys import Key
+from fairsweep.stages.inputs import DataInputs
+from fairsweep.stages.stage import Rows
 
 
-def inputs_of(
-    context: Context, table: Key, encoded: Key | None, preprocessing: Preprocessing
-) -> NDArray[Any]:
-    """Return a frozen backbone's stored output if there is one, and otherwise the pixels."""
-    if encoded:
-        return context.store.read(encoded).arrays["values"]
-    size, interpolation = preprocessing.image_size, preprocessing.interpolation
-    return decoded(context.table(table), size, interpolation, context.store.cache, context.threads)
+def inputs_of(context: Context, rows: Rows, steps: Preprocessing | None) -> NDArray[Any]:
+    """Return the rows' stored features if they have any, and otherwise their pixels."""
+    if rows.encoded:
+        return context.store.read(rows.encoded).arrays["values"]
+    assert steps is not None
+    table, cache = context.table(rows.table), context.store.cache
+    return decoded(table, steps.image_size, steps.interpolation, cache, context.threads)
 
 
 def examples_of(
-    table: pd.DataFrame, inputs: NDArray[Any], attribute: str | None, *, forgeries: bool = False
+    context: Context, rows: Rows, data: DataInputs, steps: Preprocessing | None = None
 ) -> Examples:
-    """Without `attribute` every group is unknown, so that nothing outside a key is ever read."""
+    """Groups and forgery methods are read only if `data` has them, and so the stage's key."""
+    table = context.table(rows.table)
     labels = table["label"].to_numpy(np.int64, copy=True)
     groups = np.full(len(table), -1)
-    if attribute and has_attribute(table, attribute):
-        groups = partition(table, attribute).codes.astype(np.int64)
+    if data.groups and has_attribute(table, data.groups[0]):
+        groups = partition(table, data.groups[0]).codes.astype(np.int64)
     methods = labels.copy()
-    if forgeries and "forgery" in table:
+    if data.forgeries and "forgery" in table:
         of_fakes = table["forgery"][labels == 1]
         methods[labels == 1] += pd.factorize(of_fakes, sort=True, use_na_sentinel=False)[0]
-    return Examples(inputs, labels, groups, methods)
-
-
-def training_examples(
-    context: Context, job: dict[str, Any], data: dict[str, Any], preprocessing: Preprocessing
-) -> Examples:
-    """Return the rows that a node's `job` locates and its `data` input names."""
-    inputs = inputs_of(context, job["table"], job.get("encoded"), preprocessing)
-    attribute = data["groups"] and data["groups"][0]
-    forgeries = bool(data.get("forgeries"))
-    return examples_of(context.table(job["table"]), inputs, attribute, forgeries=forgeries)
+    return Examples(inputs_of(context, rows, steps), labels, groups, methods)

@@ -6,6 +6,7 @@ import traceback
 from typing import NamedTuple
 
 from fairsweep.errors import InputError
+from fairsweep.privacy import without_secrets
 from fairsweep.store.entries import MissingEntry
 from fairsweep.store.record import Cause
 
@@ -24,8 +25,8 @@ class Failure(NamedTuple):
     @classmethod
     def of(cls, stage: str, error: Exception) -> "Failure":
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-        reason = f"{stage}: {kind}{' '.join(str(error).split())}"[:LONGEST_REASON]
-        return cls(_cause(error), reason)
+        reason = f"{stage}: {kind}{' '.join(without_secrets(str(error)).split())}"
+        return cls(_cause(error), reason[:LONGEST_REASON])
 
 
 def _cause(error: BaseException) -> Cause:

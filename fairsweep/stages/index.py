@@ -1,18 +1,50 @@
-"""The `index` stage: each channel's fairness index on the training set."""
+"""The stage that ranks channels for decoupling."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
 
-from fairsweep.methods.decouple import fairness_index
 from fairsweep.stages.context import Context
-from fairsweep.stages.examples import training_examples
-from fairsweep.stages.node import Node
-from fairsweep.stages.weights import load_runner
+from fairsweep.stages.inputs import DataInputs, StageInputs
+from fairsweep.stages.stage import Rows, Stage
+from fairsweep.store.keys import Key
 
 
-def run(nodes: Sequence[Node], context: Context) -> None:
-    (node,) = nodes
-    inputs = node.inputs
-    runner = load_runner(context.store, inputs["weights"])
-    examples = training_examples(context, node.job, inputs["data"], runner.model.spec.preprocessing)
-    settings = inputs["distance"], inputs["temperature"], (inputs["seed"],)
-    context.keep(node, {"index": fairness_index(runner, examples, *settings).numpy()})
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Index(Stage):
+    """Each channel's fairness index on the training set."""
+
+    name, version, urgency = "index", 1, 2
+
+    class Inputs(StageInputs):
+        weights: Key
+        data: DataInputs
+        distance: Literal["cosine", "euclidean"]
+        temperature: float
+        seed: int
+
+    inputs: Inputs
+    rows: Rows
+
+    def origin(self) -> Key:
+        return self.inputs.weights
+
+    def reads(self) -> Sequence[Rows]:
+        return [self.rows]
+
+    def seconds(self) -> float:
+        return self.seconds_to_read(self.rows)
+
+    @classmethod
+    def run(cls, pack: Sequence[Self], context: Context) -> None:
+        from fairsweep.methods.decouple import fairness_index
+        from fairsweep.stages.examples import examples_of
+        from fairsweep.stages.weights import load_runner
+
+        (stage,) = pack
+        inputs, runner = stage.inputs, load_runner(context.store, stage.inputs.weights)
+        examples = examples_of(context, stage.rows, inputs.data, runner.model.spec.preprocessing)
+        index = fairness_index(
+            runner, examples, inputs.distance, inputs.temperature, (inputs.seed,)
+        )
+        context.keep(stage, {"index": index.numpy()})

@@ -1,27 +1,65 @@
-"""The `prune` stage: BPFA on a finished model. A pack shares one pass over the reals."""
+"""The stage that prunes a finished model."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from fairsweep.methods.bpfa import filter_bias, prune
 from fairsweep.stages.context import Context
-from fairsweep.stages.examples import training_examples
-from fairsweep.stages.node import Node
-from fairsweep.stages.weights import extended_curves, keep_model, load_runner
+from fairsweep.stages.inputs import DataInputs, StageInputs
+from fairsweep.stages.stage import Rows, Stage
+from fairsweep.store.keys import Key
 
 
-def run(nodes: Sequence[Node], context: Context) -> None:
-    store, shared = context.store, nodes[0].inputs
-    runner = load_runner(store, shared["weights"])
-    preprocessing = runner.model.spec.preprocessing
-    examples = training_examples(context, nodes[0].job, shared["data"], preprocessing)
-    reals = np.flatnonzero(examples.labels == 0)
-    batches = np.split(reals, range(runner.batch_size, len(reals), runner.batch_size))
-    bias = filter_bias(runner, ((examples.inputs[rows], examples.groups[rows]) for rows in batches))
-    for node in nodes:
-        head = node.inputs["head"]
-        runner = load_runner(store, shared["weights"], head)
-        prune(runner.model, bias, node.inputs["rate"])
-        curves = extended_curves(store, head or shared["weights"], "", {})
-        keep_model(context, node, runner, {"curves": curves})
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Prune(Stage):
+    """BPFA. A pack shares one pass over the reals."""
+
+    name, version, urgency = "prune", 1, 4
+    pack_sizes = 8, 8
+
+    class Inputs(StageInputs):
+        weights: Key
+        head: Key | None
+        data: DataInputs
+        rate: float
+
+    inputs: Inputs
+    rows: Rows
+
+    def origin(self) -> Key:
+        return self.inputs.weights
+
+    def parents(self) -> Sequence[Key | None]:
+        return [self.inputs.head]
+
+    def reads(self) -> Sequence[Rows]:
+        return [self.rows]
+
+    def pack(self) -> Hashable:
+        return self.inputs.weights, self.inputs.data
+
+    def seconds(self) -> float:
+        return self.seconds_to_read(self.rows)
+
+    def size(self) -> int:
+        return self.site.weights_bytes
+
+    @classmethod
+    def run(cls, pack: Sequence[Self], context: Context) -> None:
+        from fairsweep.methods.bpfa import filter_bias, prune
+        from fairsweep.stages.examples import examples_of
+        from fairsweep.stages.weights import extended_curves, keep_model, load_runner
+
+        store, shared = context.store, pack[0].inputs
+        runner = load_runner(store, shared.weights)
+        examples = examples_of(context, pack[0].rows, shared.data, runner.model.spec.preprocessing)
+        reals = np.flatnonzero(examples.labels == 0)
+        batches = np.split(reals, range(runner.batch_size, len(reals), runner.batch_size))
+        bias = filter_bias(runner, ((examples.inputs[r], examples.groups[r]) for r in batches))
+        for stage in pack:
+            runner = load_runner(store, shared.weights, stage.inputs.head)
+            prune(runner.model, bias, stage.inputs.rate)
+            curves = extended_curves(store, stage.inputs.head or shared.weights, "", {})
+            keep_model(context, stage, runner, curves)

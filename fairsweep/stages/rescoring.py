@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from fairsweep.config.experiment import ResourcesConfig
 from fairsweep.results.sweep import SweepResults
-from fairsweep.stages.node import Node
-from fairsweep.store.entries import Header, MissingEntry, Store
-from fairsweep.store.keys import Key, digest_of, key_of, output_key, stage_of
+from fairsweep.stages.embed import Embed, Scores
+from fairsweep.stages.measure import Measure
+from fairsweep.stages.stage import Rows, Site, Stage
+from fairsweep.store.keys import output_key
 from fairsweep.store.record import RunRecord
 
 FLOAT32 = "float32"
@@ -20,33 +22,22 @@ def scored_in(results: SweepResults, run: RunRecord) -> str | None:
     return FLOAT32 if noted == {FLOAT32} else None if asked == "auto" else asked
 
 
-def in_float32(results: SweepResults, run: RunRecord) -> tuple[RunRecord, Sequence[Node]]:
-    """Return a stand-in for the run, and the nodes that give it its scores and rows."""
-    store, suite, point = results.store, results.suite(run), results.points[run.point]
-    stage, outputs = stage_of(run.outputs), key_of(stage_of(run.outputs), [run.outputs, FLOAT32])
-    job = {"plugins": point.plugins, "resources": {"gpus": "auto", "cpus": "auto"}}
-    nodes = {}
+def in_float32(results: SweepResults, run: RunRecord) -> tuple[RunRecord, Sequence[Stage]]:
+    """Return a stand-in for the run, and the stages that give it its scores and rows."""
+    store, suite, kind = results.store, results.suite(run), Embed if run.head else Scores
+    site = Site(tuple(results.points[run.point].plugins), ResourcesConfig())
+    passes = []
     for split in suite.splits:
-        for condition in split.conditions:
-            inputs = _header(store, output_key(run.outputs, condition.view)).inputs
-            key = output_key(outputs, condition.view)
-            nodes[key] = Node(
-                stage,
-                key,
-                inputs | {"precision": FLOAT32},
-                job | {"table": split.table, "encoded": None},
-                origin=inputs["weights"],
-                pack=split.table,
-                bundle=inputs["weights"],
-            )
-    inputs = _header(store, run.measure).inputs | {"outputs": outputs}
-    key = key_of("measure", [outputs, run.head, digest_of(inputs["evaluation"])])
-    job |= {"suite": suite.model_dump(mode="json")}
-    nodes[key] = Node("measure", key, inputs, job, needs=tuple(nodes), origin=run.weights)
-    return run.model_copy(update={"outputs": outputs, "measure": key}), list(nodes.values())
-
-
-def _header(store: Store, key: Key) -> Header:
-    if header := store.header(key):
-        return header
-    raise MissingEntry(key)
+        for _, _, view in split.conditions:
+            stored = store.required_header(output_key(run.outputs, view)).inputs
+            inputs = kind.Inputs(**stored, precision="float32")
+            passes.append(kind(inputs=inputs, site=site, rows=Rows(split.table), view=view))
+    outputs = {"outputs": passes[0].outputs}
+    measure = Measure(
+        inputs=Measure.Inputs.model_validate(store.required_header(run.measure).inputs | outputs),
+        site=site,
+        suite=suite,
+        weights=run.weights,
+        awaited=[each.key for each in passes],
+    )
+    return run.model_copy(update={**outputs, "measure": measure.key}), [*passes, measure]

@@ -1,35 +1,48 @@
-"""The `round` stage: one full-scope iteration, which masks channels and trains all weights."""
+"""The stage of a full-scope iteration."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
-import torch
-
-from fairsweep.methods.align import ALIGN_LOSSES, AlignLoss
-from fairsweep.methods.decouple import decoupled
 from fairsweep.stages.context import Context
-from fairsweep.stages.examples import training_examples
-from fairsweep.stages.node import Node
-from fairsweep.stages.train import fit_and_keep, make_trainer
-from fairsweep.stages.weights import load_runner
+from fairsweep.stages.inputs import Component
+from fairsweep.stages.refit import Iteration
 
 
-def run(nodes: Sequence[Node], context: Context) -> None:
-    (node,) = nodes
-    inputs = node.inputs
-    runner = load_runner(context.store, inputs["weights"])
-    model = runner.model
-    if inputs["index"]:
-        index = torch.from_numpy(context.store.read(inputs["index"]).arrays["index"])
-        model.mask.copy_(decoupled(model.mask, index, inputs["channels"]))
-    examples = training_examples(context, node.job, inputs["data"], model.spec.preprocessing)
-    trainer = make_trainer(node, context, runner, examples, inputs["iteration"])
-    if inputs["loss"]:
-        strength, loss = inputs["loss"]["lambda"], make_loss(inputs["loss"])
-        trainer.alignment = lambda *passes: strength * loss.of_outputs(*passes)
-    fit_and_keep(trainer, node, context, "align")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Round(Iteration):
+    """Masks channels, and trains all weights."""
 
+    name, version, urgency = "round", 2, 3
 
-def make_loss(part: dict[str, Any]) -> AlignLoss:
-    loss = ALIGN_LOSSES[part["name"]]
-    return loss(loss.Config.parse(part["settings"]), part["epsilon"])
+    class Inputs(Iteration.Inputs):
+        method: Component
+
+    inputs: Inputs
+
+    def seconds(self) -> float:
+        passes = self.inputs.recipe.passes * (2 if self.inputs.loss else 1)
+        return passes * self.seconds_to_read(self.rows)
+
+    def size(self) -> int:
+        return self.site.weights_bytes
+
+    @classmethod
+    def run(cls, pack: Sequence[Self], context: Context) -> None:
+        import torch
+
+        from fairsweep.methods.align import ALIGN_LOSSES
+        from fairsweep.methods.decouple import decoupled
+        from fairsweep.stages.fitting import fit_and_keep, make_trainer
+        from fairsweep.stages.weights import load_runner
+
+        (stage,) = pack
+        inputs, runner = stage.inputs, load_runner(context.store, stage.inputs.weights)
+        if inputs.index:
+            index = torch.from_numpy(context.store.read(inputs.index).arrays["index"])
+            runner.model.mask.copy_(decoupled(runner.model.mask, index, inputs.channels))
+        trainer = make_trainer(stage, context, runner, inputs.iteration)
+        if aligned := inputs.loss:
+            loss = aligned.build(ALIGN_LOSSES, aligned.epsilon)
+            trainer.alignment = lambda *passes: aligned.lambda_ * loss.of_outputs(*passes)
+        fit_and_keep(trainer, stage, context, "align")

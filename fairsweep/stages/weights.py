@@ -1,7 +1,6 @@
 """Moving models into and out of the store."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 
@@ -11,7 +10,7 @@ from fairsweep.models.device import Runner
 from fairsweep.models.spec import ModelSpec
 from fairsweep.results.weights import stored_weights
 from fairsweep.stages.context import Context
-from fairsweep.stages.node import Node
+from fairsweep.stages.stage import Stage
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import Key
 
@@ -24,16 +23,16 @@ def load_model(store: Store, weights: Key, head: Key | None = None) -> Detector:
 
 
 def load_runner(store: Store, weights: Key, head: Key | None = None) -> Runner:
-    model = load_model(store, weights, head)
-    header = store.header(weights)
-    assert header is not None
-    return Runner(model, header.info["precision"])
+    precision = store.required_header(weights).info["precision"]
+    return Runner(load_model(store, weights, head), precision)
 
 
-def keep_model(context: Context, node: Node, runner: Runner, info: Mapping[str, Any]) -> None:
+def keep_model(
+    context: Context, stage: Stage, runner: Runner, curves: Mapping[str, list[float]]
+) -> None:
     state = {name: value.cpu().numpy() for name, value in runner.model.state_dict().items()}
-    about = {"spec": runner.model.spec.dump(), "precision": runner.precision}
-    context.keep(node, state, {**about, **info})
+    about = {"spec": runner.model.spec.dump(), "precision": runner.precision, "curves": curves}
+    context.keep(stage, state, about)
 
 
 def extended_curves(

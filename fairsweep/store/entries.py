@@ -107,10 +107,7 @@ class Store:
 
     def read(self, key: Key) -> Entry:
         """Return an entry. A damaged one is removed, so that the next launch computes it again."""
-        header = self.header(key)
-        if header is None:
-            raise MissingEntry(key)
-        file = Path(self._path(key))
+        header, file = self.required_header(key), Path(self._path(key))
         if self.is_remote:
             file = self.cache / "store" / f"{key}-{header.stamp}{SUFFIX}"
         arrays = _load(file, header)
@@ -123,6 +120,11 @@ class Store:
                 self.remove([key])
             raise MissingEntry(key)
         return Entry(header, arrays)
+
+    def required_header(self, key: Key) -> Header:
+        if header := self.header(key):
+            return header
+        raise MissingEntry(key)
 
     def header(self, key: Key) -> Header | None:
         """Return an entry's header without its arrays; None if it is absent or cut short."""

@@ -10,11 +10,11 @@ from typing import Any
 from fairsweep.errors import InputError
 from fairsweep.store.claims import CLAIM, claimed, owner_of
 from fairsweep.store.entries import Store
-from fairsweep.store.keys import STAGE_VERSIONS, Key, output_key, stage_of
+from fairsweep.store.keys import Key, output_key, stage_of
 from fairsweep.store.record import SweepRecord
 from fairsweep.store.workspace import Workspace
 
-NAMED_DIRECTLY = (*STAGE_VERSIONS, "table", "weights", "plugin", CLAIM)
+UPLOADED = ("table", "weights", "plugin", CLAIM)
 # These are named after the digest of the entry that they belong to.
 COMPANIONS = ("intervals", "reconstructions")
 # In a shared store, a younger partial file may be another workspace's write in progress.
@@ -30,7 +30,9 @@ class Leftovers:
     partial_files: dict[Path, int]
 
 
-def leftovers(workspace: Workspace, store: Store, records: Sequence[SweepRecord]) -> Leftovers:
+def leftovers(
+    workspace: Workspace, store: Store, records: Sequence[SweepRecord], stages: Sequence[str]
+) -> Leftovers:
     """Find what neither these sweeps of the workspace need, nor any sweep of another one."""
     # Listed before the claims are read, since a launch claims an entry before it writes it.
     sizes = store.sizes()
@@ -60,7 +62,7 @@ def leftovers(workspace: Workspace, store: Store, records: Sequence[SweepRecord]
             return _digest(key) not in unfinished
         if kind == "probe":
             return not is_shared
-        return kind in NAMED_DIRECTLY and key not in needed
+        return kind in (*stages, *UPLOADED) and key not in needed
 
     newest = time.time() - (SECONDS_UNTIL_ABANDONED if is_shared else 0)
     partial = () if store.is_remote else Path(store.location).glob("*/.*.partial")

@@ -10,7 +10,6 @@ from urllib.request import url2pathname
 
 from filelock import FileLock
 
-from fairsweep.privacy import stay_offline
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.database import ARTIFACTS, DATABASE, is_own_database, prepared, set_aside
 
@@ -27,7 +26,6 @@ def tracking_uri(workspace: Workspace) -> str:
 
 
 def open_client(workspace: Workspace) -> Any:
-    stay_offline()
     # The default, seven tries, takes minutes to find that a server is down.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")

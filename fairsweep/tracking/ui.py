@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable
 
 from fairsweep.errors import InputError
-from fairsweep.privacy import stay_offline
 from fairsweep.store.record import SweepRecord
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.client import experiment_id, fault_text, open_client, tracking_uri
@@ -65,7 +64,6 @@ def runs_page(workspace: Workspace, name: str, home: Workspace) -> str:
 
 def _server_command(workspace: Workspace, port: int) -> tuple[list[str], dict[str, str]]:
     """Return the arguments and the environment of a server that only this machine can reach."""
-    stay_offline()
     arguments = ["server", "--host", LOOPBACK, "--port", str(port), "--workers", "1"]
     arguments += ["--uvicorn-opts", "--log-level warning"]
     variables = {

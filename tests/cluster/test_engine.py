@@ -7,21 +7,38 @@ from collections import Counter
 import pytest
 
 from fairsweep import InputError
+from fairsweep.config.experiment import ResourcesConfig
 from fairsweep.engine.capacity import Capacity, Shape
-from fairsweep.engine.grant import granted_cpus
+from fairsweep.engine.cpus import usable_cpus
 from fairsweep.launching.forecast import Forecast, estimate
-from fairsweep.stages.node import Node
-from fairsweep.stages.schedule import MOST_DEATHS, Schedule, Task
+from fairsweep.launching.schedule import MOST_DEATHS, Schedule
+from fairsweep.stages import embed, measure, refit, train
+from fairsweep.stages.inputs import StageInputs
+from fairsweep.stages.round import Round
+from fairsweep.stages.stage import Site, Stage
+from fairsweep.stages.task import Task
+
+KINDS = {
+    kind.name: kind for kind in (train.Train, embed.Embed, refit.Refit, Round, measure.Measure)
+}
 
 
-def task(stage, gpus="auto", cpus="auto"):
-    return Task([Node(stage, f"{stage}/0", job={"resources": {"gpus": gpus, "cpus": cpus}})])
+def made_up(name, key, *, needs=(), pack=None, seconds=0, size=0, **resources):
+    """A stage that is scheduled as the real one of this name is."""
+    facts = ("name", "urgency", "pack_sizes", "uses_torch", "is_bottleneck")
+    answers = {"parents": needs, "pack": pack or key, "seconds": seconds, "size": size}
+    members = {fact: getattr(KINDS[name], fact) for fact in facts} | {"key": key}
+    members |= {method: lambda self, answer=answer: answer for method, answer in answers.items()}
+    site = Site((), ResourcesConfig(**resources))
+    return type("MadeUp", (Stage,), members)(inputs=StageInputs(), site=site)
 
 
-def schedule_of(nodes, watcher=None):
-    schedule = Schedule.of(nodes, watcher)
-    schedule.is_done()
-    return schedule
+def task(name, **resources):
+    return Task([made_up(name, f"{name}/0", **resources)])
+
+
+def schedule_of(stages, *watchers):
+    return Schedule(stages, watchers)
 
 
 def fill(capacity, wanted):
@@ -90,7 +107,7 @@ def test_what_no_node_has_is_refused(key, value):
         (64, None, {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
     ],
 )
-def test_granted_cpus(mask, slurm, files, expected, tmp_path, monkeypatch):
+def test_usable_cpus(mask, slurm, files, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(mask), raising=False)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", slurm or "")
     monkeypatch.delenv("SLURM_CPUS_ON_NODE", raising=False)
@@ -98,19 +115,19 @@ def test_granted_cpus(mask, slurm, files, expected, tmp_path, monkeypatch):
     for name, text in (files | {"proc/self/cgroup": "4:cpu:/other\n0::/job/step"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert granted_cpus(tmp_path) == expected
+    assert usable_cpus(tmp_path) == expected
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_only_the_runs_that_kill_their_worker_fail(seed):
     draw = random.Random(seed)
-    refits = [Node("refit", f"refit/{n}", pack="all") for n in range(draw.randint(3, 300))]
-    measures = [Node("measure", f"measure/{n.key}", needs=(n.key,), pack="all") for n in refits]
+    refits = [made_up("refit", f"refit/{n}", pack="all") for n in range(draw.randint(3, 300))]
+    measures = [made_up("measure", f"measure/{n.key}", needs=(n.key,), pack="all") for n in refits]
     culprits = {node.key for node in draw.sample(refits, draw.randint(1, 3))}
     schedule, computed = schedule_of(refits + measures), Counter()
     while not schedule.is_done():
         handed = schedule.take()
-        keys = [node.key for node in handed.nodes]
+        keys = [node.key for node in handed.stages]
         if draw.random() < 0.3:
             schedule.retry(handed, blamed=False)
         elif culprits.intersection(keys):
@@ -124,7 +141,7 @@ def test_only_the_runs_that_kill_their_worker_fail(seed):
 
 def test_training_that_gets_further_each_time_is_never_given_up():
     forecast = Forecast()
-    schedule = schedule_of([Node("train", "train/0", seconds=100)], forecast)
+    schedule = schedule_of([made_up("train", "train/0", seconds=100)], forecast)
     for epoch in range(1, 3 * MOST_DEATHS):
         handed = schedule.take()
         schedule.advance(handed, epoch / 100)
@@ -135,7 +152,7 @@ def test_training_that_gets_further_each_time_is_never_given_up():
 
 
 def test_estimate_goes_by_the_last_pace(tmp_path, monkeypatch):
-    nodes = [Node("train", f"train/{n}", seconds=10, size=7) for n in range(6)]
+    nodes = [made_up("train", f"train/{n}", seconds=10, size=7) for n in range(6)]
     assert estimate(nodes, tmp_path) == {"seconds": 60, "bytes": 42, "calibrated": False}
     clock, forecast = [1000.0], Forecast()
     monkeypatch.setattr("fairsweep.launching.forecast.time.monotonic", lambda: clock[0])
@@ -151,9 +168,9 @@ def test_estimate_goes_by_the_last_pace(tmp_path, monkeypatch):
 def test_a_tiny_stage_does_not_set_the_pace(tmp_path, monkeypatch):
     clock, forecast = [1000.0], Forecast()
     monkeypatch.setattr("fairsweep.launching.forecast.time.monotonic", lambda: clock[0])
-    schedule = schedule_of([Node("train", "train/tiny", seconds=0.01)], forecast)
+    schedule = schedule_of([made_up("train", "train/tiny", seconds=0.01)], forecast)
     handed = schedule.take()
     clock[0] += 10
     schedule.finish(handed, {})
     forecast.save_pace(tmp_path)
-    assert estimate([Node("train", "train/large", seconds=600)], tmp_path)["seconds"] == 600
+    assert estimate([made_up("train", "train/large", seconds=600)], tmp_path)["seconds"] == 600

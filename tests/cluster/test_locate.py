@@ -10,7 +10,7 @@ import pytest
 from fairsweep import InputError
 from fairsweep.config.layers import MIRROR, Layer
 from fairsweep.config.yaml_file import read_yaml
-from fairsweep.engine.locate import find_cluster
+from fairsweep.remote.locate import find_cluster
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -80,7 +80,8 @@ def test_cluster_files_pass_rays_schema(name):
     schema = json.loads(Path(ray.autoscaler.__file__).with_name("ray-schema.json").read_text())
     config = read_yaml(ROOT / name)
     jsonschema.validate(config, schema)
-    assert config["auth_mode"] == "token"
+    for kind in ("head_start_ray_commands", "worker_start_ray_commands"):
+        assert "RAY_AUTH_MODE=token" in config[kind][-1]
     for kind in ("setup_commands", "head_start_ray_commands", "worker_start_ray_commands"):
         subprocess.run(["bash", "-n"], input="\n".join(config[kind]), text=True, check=True)
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from importlib import metadata
 from pathlib import Path
 
 import pandas as pd
@@ -22,6 +23,30 @@ HEAD, WORKER = "127.0.0.1", "127.0.0.2"
 S3_PORT, UI_PORT = 9123, 5123
 SECRET = "a-secret-that-must-not-spread"
 LAUNCH = ("fairsweep", "launch", "sweep.yaml")
+BARE_HEAD = ("--head", "--include-dashboard=false", "--disable-usage-stats")
+# Ray's own stand-in for a cloud: a real autoscaler, whose nodes are local processes.
+FAKE_CLOUD = {
+    "cluster_name": "fake",
+    "max_workers": 2,
+    "provider": {
+        "type": "fake_multinode",
+        "use_node_id_as_ip": True,
+        "disable_node_updaters": True,
+        "disable_launch_config_check": True,
+    },
+    "head_node_type": "ray.head.default",
+    "available_node_types": {
+        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        "small": {"resources": {"CPU": 1}, "node_config": {}, "max_workers": 2},
+    },
+    "auth": {},
+    "file_mounts": {},
+    "cluster_synced_files": [],
+    "upscaling_speed": 1,
+    "idle_timeout_minutes": 5,
+    "worker_setup_commands": [],
+    "worker_start_ray_commands": [],
+}
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +111,41 @@ def test_shipped_file_brings_up_this_machine(network, alone):
     network.switch_off(HEAD)
     until(lambda: not is_listening(HEAD, 6379), "the head to go")
     assert "cannot reach the cluster" in network.run(*LAUNCH, status=2).stderr
+
+
+def test_autoscaler_is_asked_for_the_nodes_that_it_could_start(network, alone):
+    file = Path(network.laptop["HOME"], "ray_bootstrap_config.yaml")
+    file.write_text(json.dumps(FAKE_CLOUD))
+    network.laptop |= {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "0"}
+    network.run("ray", "get-auth-token", "--generate")
+    network.run("ray", "start", *BARE_HEAD, "--num-cpus=0", f"--autoscaling-config={file}")
+    try:
+        with (network.folder / "log").open("w+") as log:
+            launch = network.start(*LAUNCH, "--address", "auto", stderr=log)
+
+            def have_both_trained():
+                assert launch.poll() is None, Path(log.name).read_text()
+                return len({step["pid"] for step in steps_in(network.folder)}) == 2
+
+            until(have_both_trained, "two nodes to train")
+            (network.folder / "hold").unlink()
+            assert launch.wait(PATIENCE) == 0, Path(log.name).read_text()
+    finally:
+        network.run("ray", "stop", "--force")
+    found = fairsweep.results(workspace=network.project / "workspace")
+    assert_same_rows(found, fairsweep.results(workspace=alone))
+
+
+def test_cluster_of_another_ray_version_is_named(network):
+    other = "import ray; ray.__version__ = '2.0.7'; from ray.scripts.scripts import main; main()"
+    network.run("ray", "get-auth-token", "--generate")
+    network.run(sys.executable, "-c", other, "start", *BARE_HEAD)
+    try:
+        refusal = network.run(*LAUNCH, "--address", "auto", status=2).stderr
+    finally:
+        network.run("ray", "stop", "--force")
+    assert "runs Ray 2.0.7 on Python" in refusal
+    assert f"this launch Ray {metadata.version('ray')} on" in refusal
 
 
 def test_two_machines_share_a_folder_and_one_dies(network, alone):

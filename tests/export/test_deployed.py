@@ -48,7 +48,7 @@ def predicted(tmp_path_factory, exported, manifest):
     for scope in SCOPES:
         shutil.copytree(exported[scope][0], folder / scope)
     subprocess.run([sys.executable, "-c", PREDICT_ALONE, manifest], cwd=folder, check=True)
-    assert {path.stem for path in folder.iterdir()} == set(SCOPES)
+    assert {path.stem for path in folder.iterdir()} == {*SCOPES, ".fairsweep-files"}
     return folder
 
 

@@ -53,7 +53,9 @@ def test_a_checkpoint_is_its_averaged_weights_and_was_not_trained_here(
     for entry, weights in zip(entries, (averaged, raw), strict=True):
         folder = out / entry["folder"]
         assert torch.equal(fairsweep.load_model(folder).detector.head.weight, weights["fc.weight"])
-        assert "trained on" not in (folder / "README.md").read_text().lower()
+        card = (folder / "README.md").read_text()
+        assert "Trained on" not in card and "trained on studio" not in card
+        assert "both.pth" in card and tmp_path.name not in card.replace("\\", "")
         about = json.loads((folder / "model.json").read_text())
         assert about["provenance"] == "a checkpoint with its threshold set on studio"
 

@@ -1,7 +1,11 @@
 """Processes that die, and launches that meet."""
 
 import os
+import shutil
 import signal
+import subprocess
+import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +27,8 @@ from tests.faults.rig import (
 
 pytestmark = [pytest.mark.slow, isolated]
 
+SECRET, DASHBOARD_PORT = "a-secret-that-must-not-spread", 8265
+
 
 def assert_lost_one_epoch_at_most(folder, calm):
     assert calm.steps < len(steps_in(folder)) <= calm.steps + calm.steps_per_epoch
@@ -31,13 +37,14 @@ def assert_lost_one_epoch_at_most(folder, calm):
 def test_sweep_outlives_its_workers(start, hold, workspace, calm, tmp_path):
     launch = start()
     family = launch.until_held()
-    workers = [process for process in family if process.name().startswith("ray::StageTrial")]
+    workers = [process for process in family if process.name().startswith("ray::Worker")]
     assert steps_in(tmp_path)[-1]["pid"] in [worker.pid for worker in workers]
     for worker in workers:  # the idle ones too
         worker.kill()
     hold.unlink()
     launch.ends_with(0)
     assert "A worker died before it finished train" in launch.log
+    assert "Trial" not in launch.log and "Traceback" not in launch.log
     assert_undisturbed(workspace, calm)
     assert_lost_one_epoch_at_most(tmp_path, calm)
 
@@ -70,7 +77,8 @@ def test_private_ray_is_closed_to_others_and_ends_on_ctrl_c(
 ):
     home = Path.home()
     before = set(home.rglob("*"))
-    launch = start()
+    ray_folder = tempfile.mkdtemp(dir="/tmp")  # short, since Ray's sockets lie under it
+    launch = start(RAY_TMPDIR=ray_folder, AWS_SECRET_ACCESS_KEY=SECRET)
     family = launch.until_held()
 
     connections = [c for process in (launch.driver, *family) for c in process.net_connections()]
@@ -79,7 +87,10 @@ def test_private_ray_is_closed_to_others_and_ends_on_ctrl_c(
     given = next(process for process in family if process.name() == "raylet").environ()
     assert given["RAY_AUTH_MODE"] == "token" and len(given["RAY_AUTH_TOKEN"]) == 64
     assert given["HOME"] != str(home) and Path(given["HOME"], "ray_bootstrap_config.yaml").exists()
-    assert not any("dashboard.py" in " ".join(process.cmdline()) for process in family)
+    for process in family:
+        if "dashboard.py" in " ".join(process.cmdline()):  # it would ask the metadata services
+            assert process.environ()["HOME"] == given["HOME"]
+    assert not any(c.laddr.port == DASHBOARD_PORT for c in connections)
     assert {step["home"] for step in steps_in(tmp_path)} == {str(home)}
 
     os.killpg(launch.driver.pid, signal.SIGINT)
@@ -87,6 +98,9 @@ def test_private_ray_is_closed_to_others_and_ends_on_ctrl_c(
     until(lambda: not living(family), "Ray to end")
     assert "Traceback" not in launch.log and "SIGTERM" not in launch.log
     assert set(home.rglob("*")) == before
+    logs = [file for file in Path(ray_folder).rglob("*") if file.is_file()]
+    assert logs and not [file for file in logs if SECRET.encode() in file.read_bytes()]
+    shutil.rmtree(ray_folder)
     assert not Path(given["HOME"]).exists()
     launch_here(calm.sweep, workspace=workspace)
     assert_undisturbed(workspace, calm)
@@ -161,6 +175,37 @@ def test_bad_runs_fail_alone(start, workspace, write_sweep, tmp_path):
     assert {params["align.fragile.fault"] for params in finished} == {"none"}
     assert "not-for-the-record" not in record
     assert b"not-for-the-record" not in (workspace / "mlflow.db").read_bytes()
+
+
+def test_run_that_ray_kills_for_its_memory_fails_alone(start, workspace, write_sweep, tmp_path):
+    memory, room = psutil.virtual_memory(), 3 * 2**30
+    if memory.available < 4 * room:
+        pytest.skip("this needs 12 GB of free memory")
+    settings = SWEEP["set"] | {"align.loss": "fragile", "align.lambda": 0.01}
+    grid = {"align.fragile.fault": ["none", "hoards"]}
+    launch = start(
+        witnessed_sweep(tmp_path, write_sweep, set=settings, grid=grid),
+        RAY_memory_usage_threshold=str((memory.total - memory.available + room) / memory.total),
+        HOARD=str(2 * room),
+    )
+    launch.ends_with(1)
+    assert "Traceback" not in launch.log, launch.log
+    assert ["memory" in failure["reason"] for failure in launch.outcome["failed"]] == [True]
+    finished = fairsweep.results(workspace=workspace)["params"]
+    assert {params["align.fragile.fault"] for params in finished} == {"none"}
+
+
+def test_ray_that_the_caller_imported_first_is_still_private():
+    """None marks the constant that Ray made of its switch. True would let a lookup out."""
+    script = """if True:
+        import os, ray
+        from fairsweep.engine.connect import embedded_ray
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = None
+        with embedded_ray(num_cpus=1):
+            assert ray._private.ray_constants.ENABLE_RAY_CLUSTER is False
+            assert ray.get(ray.remote(lambda: os.environ["RAY_AUTH_MODE"]).remote()) == "token"
+    """
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=PATIENCE)
 
 
 def test_too_large_a_trial_is_refused_before_training(start, write_sweep, tmp_path):

@@ -36,4 +36,7 @@ class Fragile(AlignLoss):
             raise ValueError(f"refused with {os.environ['SOME_API_TOKEN']}")
         if self.config.fault == "exhausts":
             os.kill(os.getpid(), signal.SIGKILL)  # what the kernel does when memory runs out
+        if self.config.fault == "hoards":
+            self.hoard = b"1" * int(os.environ["HOARD"])
+            time.sleep(60)
         return logits.square().mean() * (float("nan") if self.config.fault == "diverges" else 1)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import fairsweep
-from fairsweep.api.launching import prepare
 from fairsweep.errors import InputError
 from fairsweep.methods.builtin import METHODS
+from fairsweep.planning.plan import prepare
 from fairsweep.stages.weights import load_runner
 from fairsweep.store.workspace import Workspace
 from tests.conftest import ROOT

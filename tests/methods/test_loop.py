@@ -11,7 +11,7 @@ from fairsweep.data.pixels import ahead
 from fairsweep.methods.builtin import METHODS
 from fairsweep.methods.feed import Feed
 from fairsweep.methods.loop import Diverged, Trainer
-from fairsweep.methods.recipe import make_optimizer
+from fairsweep.methods.optimizer import make_optimizer
 from fairsweep.models.device import Runner
 from tests.methods.toys import make_examples, make_method, make_model, make_recipe
 

@@ -7,7 +7,8 @@ import torch
 from safetensors.torch import save_file
 
 from fairsweep.errors import InputError
-from fairsweep.models.build import Start, initial_model
+from fairsweep.models.build import initial_model
+from fairsweep.models.spec import Start
 from tests.models import foreign
 
 
@@ -173,3 +174,24 @@ def test_files_that_are_not_plain_weights_are_refused(resolve, file):
         write()
         with pytest.raises(InputError, match="damaged, or holds more than tensors"):
             resolve(checkpoint=file)
+
+
+@pytest.mark.parametrize("form", ["timm", "averaged model", "wrapped", "parameters", "torch_ema"])
+def test_averaged_weights_are_read_as_libraries_save_them(tmp_path, form):
+    from fairsweep.models.weights import read_saved
+
+    plain, mean = (timm.create_model("test_resnet", num_classes=2) for _ in range(2))
+    forms = {
+        "timm": {"state_dict_ema": mean.state_dict()},
+        "averaged model": {"model_ema": torch.optim.swa_utils.AveragedModel(mean).state_dict()},
+        "wrapped": {"ema": {"module": mean.state_dict(), "updates": 7}},
+        "parameters": {"ema_model": {name: p.data for name, p in mean.named_parameters()}},
+        "torch_ema": {"ema": {"decay": 0.9, "shadow_params": [p.data for p in mean.parameters()]}},
+    }
+    file = tmp_path / "saved.pth"
+    torch.save({"epoch": 3, "model": plain.state_dict(), **forms[form]}, file)
+    for ema, model in ((True, mean), (False, plain)):
+        torch.testing.assert_close(read_saved(file, key="", ema=ema)[0], dict(model.state_dict()))
+    torch.save({"model": plain.state_dict(), "ema": {"other": torch.ones(1)}}, file)
+    with pytest.raises(InputError, match=r"model\.ema: false"):
+        read_saved(file, key="", ema=True)

@@ -7,7 +7,8 @@ import torch
 from safetensors.torch import save_file
 
 from fairsweep.errors import InputError
-from fairsweep.models.build import Start, initial_model
+from fairsweep.models.build import initial_model
+from fairsweep.models.spec import Start
 
 TINY = {"backbone": "test_resnet", "image_size": 32}
 

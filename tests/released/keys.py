@@ -5,7 +5,7 @@ from pathlib import Path
 
 import safetensors.numpy
 
-from fairsweep.api.launching import prepare
+from fairsweep.planning.plan import prepare
 from fairsweep.store.workspace import Workspace
 
 METHODS = ("erm", "group_dro", "dag_fdd", "daw_fdd", "pg_fdd", "fair_adapter")

@@ -57,7 +57,7 @@ class Killer(Observer):
         self.measures = measures
 
     def finished(self, task):
-        self.measures -= task.stage == "measure"
+        self.measures -= task.first.name == "measure"
         if not self.measures:
             raise KeyboardInterrupt
 
@@ -191,8 +191,7 @@ def test_a_wrong_space_is_refused_before_training(sweep_file, workspace, space, 
 
 def test_mlflow_tags_follow_the_front(tmp_path, write_sweep, launch, workspace):
     def tagged_after(objective):
-        grid = {"decouple.ratio": [0, 0.2]}
-        sweep = write_sweep(tmp_path, set=ONE_ITERATION, grid=grid, **objective)
+        sweep = write_sweep(tmp_path, grid={"decouple.iterations": [0, 1]}, **objective)
         launched, client = launch(sweep), open_client(Workspace(workspace))
         experiment = client.get_experiment_by_name(launched.name).experiment_id
         runs = client.search_runs([experiment], "tags.pareto_front = 'true'")

@@ -100,6 +100,8 @@ def test_a_model_at_chance_is_neither_picked_nor_exported_unwarned(
     [
         ({"constraints": [{"metric": "f_fpr", "max": 20}]}, "write 0.2 or 20%"),
         ({"constraints": [{"metric": "fpr", "max": 1}]}, "write 0.01 or 1%"),
+        ({"constraints": [{"metric": "fpr", "max": "200%"}]}, "200% is not one"),
+        ({"constraints": [{"metric": "f_fpr", "max": 2.5}]}, "write 250%"),
         ({"constraints": [{"metric": "auc", "min": 90}]}, "write 0.9 or 90%"),
         ({"constraints": [{"metric": "auc", "min": 0.9, "max": 0.8}]}, "above `max`"),
         ({"set": {"evaluate.min_group_size": 500}}, r"objectives\.1: F_FPR .* is undefined"),

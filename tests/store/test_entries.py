@@ -5,7 +5,7 @@ import pytest
 
 from fairsweep.errors import InputError
 from fairsweep.store.entries import MissingEntry, Store
-from fairsweep.store.keys import key_of
+from fairsweep.store.keys import digest_of
 from fairsweep.store.workspace import Workspace
 
 ARRAYS = {"matrix": np.arange(12.0).reshape(3, 4).T, "scalar": np.array(7)}
@@ -48,8 +48,8 @@ def test_a_newer_store_is_refused(store, tmp_path):
 
 
 def test_a_key_ignores_the_order_of_its_inputs():
-    assert key_of("train", {"a": 1, "b": 2}) == key_of("train", {"b": 2, "a": 1})
-    assert key_of("train", {"a": 1, "b": 2}) != key_of("train", {"a": 2, "b": 1})
+    assert digest_of({"a": 1, "b": 2}) == digest_of({"b": 2, "a": 1})
+    assert digest_of({"a": 1, "b": 2}) != digest_of({"a": 2, "b": 1})
 
 
 @pytest.mark.parametrize("name", ["", "..", "../out", "a/b", "a\\b", "-rf", "a\nb", "x" * 200])

@@ -120,8 +120,8 @@ def test_a_workspace_takes_its_notes_and_files_along(space, tmp_path, transfer):
     assert runs[name].data.tags[NOTE] == "mine"
     assert [m.value for m in client.get_metric_history(ids["report"], "mine")] == [0, 1, 2]
     for key, file, text in ((name, "plots/mine.txt", "my file"), ("report", "index.html", "page")):
-        found = Path(client.download_artifacts(ids[key], file))
-        assert found.is_relative_to(new.folder) and found.read_text() == text
+        assert runs[key].info.artifact_uri.startswith(new.folder.as_uri())
+        assert Path(client.download_artifacts(ids[key], file, str(tmp_path))).read_text() == text
     assert files_in(space.folder) == left
 
 

@@ -5,9 +5,10 @@ from pydantic import Field
 from torch import Tensor
 
 from fairsweep.config.settings import Settings
-from fairsweep.models.detector import DETECTORS, Batch, Needs, Output
+from fairsweep.models.detector import DETECTORS, Batch, Output
 from fairsweep.models.detectors.xception import XCEPTION
 from fairsweep.models.plain import OneTrunk
+from fairsweep.models.spec import Needs
 
 
 @DETECTORS.register("core")
@@ -20,6 +21,7 @@ class Core(OneTrunk):
     class Config(Settings):
         consistency: float = Field(default=1, ge=0, description="Weight of mean (1 − cosine)².")
 
+    weights_of = "plain"
     needs = Needs(views=2, augment=("flip", "erase"))
     default_backbone = XCEPTION
 

@@ -58,6 +58,7 @@ class FairAdapterNetwork(Plain):
 
     default_backbone = "vit_large_patch14_clip_224.openai"
     always_frozen = True
+    trained_by = "fair_adapter"
 
     def __init__(self, spec: ModelSpec, pretrained: Path | None = None) -> None:
         super().__init__(spec, pretrained)

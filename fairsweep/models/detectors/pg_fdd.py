@@ -5,7 +5,7 @@ from pathlib import Path
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairsweep.models.detector import DETECTORS, Batch, Needs, Output
+from fairsweep.models.detector import DETECTORS, Batch, Output
 from fairsweep.models.detectors.disentangle import (
     AuxiliaryHead,
     Disentangler,
@@ -14,7 +14,7 @@ from fairsweep.models.detectors.disentangle import (
     TermWeights,
     adain,
 )
-from fairsweep.models.spec import ModelSpec
+from fairsweep.models.spec import ModelSpec, Needs
 
 
 @DETECTORS.register("pg_fdd")
@@ -27,6 +27,7 @@ class PGFDDNetwork(Disentangler):
     """
 
     needs = Needs(groups=True, forgeries=True, paired=True)
+    trained_by = "pg_fdd"
 
     def __init__(self, spec: ModelSpec, pretrained: Path | None = None) -> None:
         super().__init__(spec, pretrained)
@@ -35,9 +36,8 @@ class PGFDDNetwork(Disentangler):
         self.head_fair = AuxiliaryHead(self.width, spec.groups)
         self.head_sha = AuxiliaryHead(self.width, 2)
 
-    def demographic_map(self, images: Tensor) -> Tensor:
-        """Return the map that is trained to tell the groups apart."""
-        return self.block_fair(self.encoder_fair(images))
+    def group_maps(self, images: Tensor) -> dict[str, Tensor]:
+        return {"demographic": self.block_fair(self.encoder_fair(images))}
 
     def content(self, images: Tensor, demographic: Tensor | None = None) -> Tensor:
         demographic = self.encoder_fair(images) if demographic is None else demographic

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from fairsweep.models.detector import DETECTORS, Batch, Needs, Output
+from fairsweep.models.detector import DETECTORS, Batch, Output
 from fairsweep.models.detectors.disentangle import Disentangler, TermWeights, shuffle_within
+from fairsweep.models.spec import Needs
 
 SHUFFLE_CHANCE = 0.7
 

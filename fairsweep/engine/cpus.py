@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def granted_cpus(root: Path = Path("/")) -> int:
+def usable_cpus(root: Path = Path("/")) -> int:
     """Return the least of what the affinity mask, SLURM and the cgroups allow."""
     mask = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")

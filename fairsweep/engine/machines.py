@@ -1,6 +1,7 @@
-"""The cluster's nodes: which there are, and whether each has what the sweep needs."""
+"""The cluster's machines: which there are, and whether each has what the sweep needs."""
 
 import errno
+import math
 import pickle
 import time
 import uuid
@@ -15,11 +16,14 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from fairsweep.config.yaml_file import read_yaml
 from fairsweep.engine.capacity import Capacity, Shape
-from fairsweep.engine.locate import Cluster
-from fairsweep.engine.trial import node_cache, without_secrets
+from fairsweep.engine.cluster import Cluster
+from fairsweep.engine.connect import BOOTSTRAP_FILE
+from fairsweep.engine.worker import node_cache
 from fairsweep.errors import InputError
-from fairsweep.stages.node import Node
+from fairsweep.privacy import without_secrets
+from fairsweep.stages.stage import Stage
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import Key
 from fairsweep.store.record import SweepRecord
@@ -28,11 +32,10 @@ from fairsweep.store.tables import read_table
 SECONDS_BETWEEN_LOOKS = 5
 SECONDS_FOR_WORKERS_TO_JOIN = 180
 IMAGES_CHECKED_PER_SPLIT = 16
-MOST_NODES_OF_A_KIND = 1000
 
 
 @dataclass(frozen=True)
-class Needs:
+class Requirements:
     """What every node must have. `probe` is an entry that only this launch's store holds."""
 
     store: str
@@ -70,7 +73,7 @@ class Needs:
         return None
 
 
-class Nodes:
+class Machines:
     """Follows nodes as they join and leave. On a cluster, each is checked when first seen."""
 
     def __init__(
@@ -81,10 +84,11 @@ class Nodes:
         self.places = {"store": store.location, "cache": str(store.cache), "driver": driver}
         self._store, self._record, self._say = store, record, say
         self._probe = f"probe/{uuid.uuid4().hex}"
-        self._needs: Needs | None = None
+        self._required: Requirements | None = None
         self._alive: dict[str, Any] = {}
         self._checked: dict[str, float] = {}
         self._last_look = self._last_loss = 0.0
+        self._possible = _autoscaled() if cluster else []
         self.refresh(now=True)
         if cluster:
             self._await_workers(cluster.machines)
@@ -93,7 +97,7 @@ class Nodes:
             say(f"Nodes: {len(offered)}, with {cpus:g} CPUs and {gpus:g} GPUs.")
 
     def close(self) -> None:
-        if self._needs:
+        if self._required:
             self._store.remove([self._probe])
 
     def refresh(self, *, now: bool = False) -> None:
@@ -108,18 +112,17 @@ class Nodes:
             self._say(f"Node {_name(self._alive[lost])} has left.")
         self._alive, self._last_look = alive, time.monotonic()
         present = [_shape(node["Resources"]) for node in alive.values()]
-        # Trials that wait for a node are what makes an autoscaler start it.
-        possible = _autoscaled() if self.cluster else []
+        # Workers that wait for a node are what makes an autoscaler start it.
         working = [node for node in present if node.cpus]
-        self.capacity.update(possible if len(possible) > len(working) else working)
-        if self._needs:
-            self._check(self._needs, alive.keys() - self._checked.keys())
+        self.capacity.update(self._possible if len(self._possible) > len(working) else working)
+        if self._required:
+            self._check(self._required, alive.keys() - self._checked.keys())
 
-    def require(self, nodes: Iterable[Node]) -> None:
+    def require(self, stages: Iterable[Stage]) -> None:
         """Check that every node of a cluster can compute these."""
         if not self.cluster:
             return
-        wanted = {node.job.get(name) for node in nodes for name in ("table", "val_table")}
+        wanted = {rows.table for stage in stages for rows in stage.reads()}
         tables = {
             key: f"{name}/{split}"
             for suite in self._record.suites.values()
@@ -127,7 +130,7 @@ class Nodes:
             for split, key in dataset.tables.items()
             if key in wanted
         }
-        if self._needs and tables.keys() <= self._needs.tables.keys():
+        if self._required and tables.keys() <= self._required.tables.keys():
             return
         demos = {
             (dataset["synthetic"], dataset["scale"])
@@ -135,9 +138,10 @@ class Nodes:
             for dataset in point.config["datasets"].values()
             if dataset["synthetic"]
         }
-        self._needs = Needs(self._store.location, self._probe, tables, demos, self._store.cache)
-        self._store.write(self._probe, {})
-        self._check(self._needs, self._alive)
+        store = self._store
+        self._required = Requirements(store.location, self._probe, tables, demos, store.cache)
+        store.write(self._probe, {})
+        self._check(self._required, self._alive)
 
     def lost_since(self, moment: float) -> bool:
         return self._last_loss > moment
@@ -152,13 +156,16 @@ class Nodes:
             self._say(f"Waiting for {machines - len(self._alive)} of {machines} machines to join.")
         while len(self._alive) < machines:
             if time.monotonic() > deadline:
-                self._say("Going on without them. `ray monitor cluster.yaml` says what holds them.")
+                self._say(
+                    f"Going on without them. A machine joins only with Ray {ray.__version__} and "
+                    "the head's Python. `ray monitor cluster.yaml` says what holds them."
+                )
                 return
             time.sleep(1)
             self.refresh(now=True)
 
-    def _check(self, needs: Needs, nodes: Iterable[str]) -> None:
-        version, content = metadata.version("fairsweep"), pickle.dumps(needs)
+    def _check(self, required: Requirements, nodes: Iterable[str]) -> None:
+        version, content = metadata.version("fairsweep"), pickle.dumps(required)
 
         # Ray sends an inner function as code, so that it runs where fairsweep is missing.
         def lacking() -> str | None:
@@ -192,14 +199,16 @@ class Nodes:
 
 
 def _autoscaled() -> list[Shape]:
-    """Return the nodes that the cluster's autoscaler has at its largest."""
-    config = ray._private.state.state.get_cluster_config()
-    return [
-        _shape(group.resources)
-        for group in (config.node_group_configs if config else ())
-        for _ in range(group.max_count if group.max_count >= 0 else MOST_NODES_OF_A_KIND)
-        if _shape(group.resources).cpus
-    ]
+    """Return the nodes that the autoscaler has at its largest, by the file that `ray up` left."""
+    file = Path.home() / BOOTSTRAP_FILE
+    config = read_yaml(file) if file.is_file() else {}
+    shapes = []
+    for name, kind in config.get("available_node_types", {}).items():
+        workers = min(kind.get("max_workers", 0), config.get("max_workers", math.inf))
+        shapes += [_shape(kind.get("resources", {}))] * (
+            workers + (name == config["head_node_type"])
+        )
+    return [shape for shape in shapes if shape.cpus]
 
 
 def _shape(resources: Any) -> Shape:

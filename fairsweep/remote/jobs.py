@@ -9,10 +9,15 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fairsweep.engine.connect import environment, on_loopback
-from fairsweep.engine.locate import Cluster
-from fairsweep.privacy import stay_offline
-from fairsweep.store.drivers import JOB
+from fairsweep.config.layers import MIRROR
+from fairsweep.display.terminal import note, print_json
+from fairsweep.engine.cluster import Cluster
+from fairsweep.engine.connect import environment, reaching
+from fairsweep.remote.command import Command
+from fairsweep.remote.locate import MACHINES
+from fairsweep.store.drivers import JOB, drivers
+
+SECONDS_BETWEEN_LOOKS = 0.5
 
 
 class Job:
@@ -29,9 +34,8 @@ class Job:
         settings = [f"{name}={value}" for name, value in {**variables, JOB: self.id}.items()]
         command = shlex.join(["env", *settings, sys.executable, "-m", "fairsweep", *arguments])
         here, log, output = map(shlex.quote, map(os.fspath, (Path.cwd(), self.log, self.output)))
-        stay_offline()
         with (
-            on_loopback(cluster.is_on_loopback),
+            reaching(cluster),
             environment({"RAY_ADDRESS": cluster.address}),
             contextlib.redirect_stdout(sys.stderr),
         ):
@@ -55,3 +59,30 @@ class Job:
             with self.log.open("a") as log:
                 print(f"The job ended early: {info.message}".partition("\n")[0], file=log)
         return 0 if info.status == "SUCCEEDED" else 2 if info.driver_exit_code == 2 else 1
+
+
+def run_as_job(cluster: Cluster, command: Command, name: str) -> int:
+    """Submit a launch, and follow it: to its end, or with `--detach` past all its checks."""
+    space = command.workspace
+    variables = {MACHINES: str(cluster.machines), "FAIRSWEEP_WORKSPACE": str(space.folder)}
+    variables |= {MIRROR: os.environ[MIRROR]} if MIRROR in os.environ else {}
+    plain = command.changed(address=cluster.address, detach=False, as_job=False)
+    job = Job(cluster, plain.arguments(), variables, space.sweep_folder(name) / "jobs")
+    note(f"Submitted {name} as the Ray job {job.id}.")
+    with job.log.open("rb") as log:
+        while True:
+            status = job.exit_status()
+            sys.stderr.buffer.write(log.read())
+            sys.stderr.flush()
+            if status is not None:
+                sys.stdout.buffer.write(job.output.read_bytes())
+                return status
+            states = [driver.state for driver in drivers(space) if driver.job == job.id]
+            if command.values["detach"] and states not in ([], ["planning"]):
+                break
+            time.sleep(SECONDS_BETWEEN_LOOKS)
+    if command.values["as_json"]:
+        print_json({"name": name, "job": job.id})
+    else:
+        print(f"{name} goes on by itself. See `fairsweep status` and `fairsweep stop`.")
+    return 0

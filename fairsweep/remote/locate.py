@@ -10,9 +10,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from fairsweep.config.yaml_file import read_yaml
-from fairsweep.engine.head import Head
+from fairsweep.engine.cluster import Cluster
 from fairsweep.errors import InputError
+from fairsweep.remote.ssh import Head
 
+INLINE = "inline"
 CLUSTER_FILE = Path("cluster.yaml")
 # Tells a launch on the head how many machines the laptop's cluster file lists.
 MACHINES = "FAIRSWEEP_MACHINES"
@@ -21,37 +23,20 @@ ELSEWHERE = "or pass `--address local` to run on this machine alone."
 
 
 @dataclass(frozen=True)
-class Cluster:
-    """`origin` says who asked for it. `head` is set if this machine is not one of its nodes."""
+class Located(Cluster):
+    """`head` is set if this machine is not one of its nodes."""
 
-    origin: str
-    address: str
     head: Head | None = None
-    machines: int = 1
-
-    @property
-    def is_on_loopback(self) -> bool:
-        return self.address.startswith(("127.", "localhost:", "[::1]"))
-
-    def unreachable(self, reason: str) -> InputError:
-        fix = f"Start it, as with `ray up`, {ELSEWHERE}"
-        return InputError(f"cannot reach the cluster at {self.address}: {reason}", fix, self.origin)
-
-    def refusing(self, error: Exception) -> InputError:
-        first_line = str(error).strip().partition("\n")[0]
-        fix = "Launch on one of its nodes, with its Ray version and its token (~/.ray/auth_token)."
-        cause = f"cannot use the cluster at {self.address}: {type(error).__name__}: {first_line}"
-        return InputError(cause, fix, self.origin)
 
 
-def find_cluster(address: str | None = None) -> Cluster | None:
-    """Return the cluster of `address`, `RAY_ADDRESS` or `./cluster.yaml`; None for a private Ray.
+def find_cluster(address: str | None = None) -> Located | None:
+    """Return the cluster of `address`, `RAY_ADDRESS` or `./cluster.yaml`; None for this machine.
 
     One that is named, or is up, and does not answer is an error.
     """
     origin = "--address" if address else "RAY_ADDRESS"
     address = address or os.environ.get("RAY_ADDRESS")
-    if address == "local":
+    if address in ("local", INLINE):
         return None
     if not address:
         return _launched_from(CLUSTER_FILE) if CLUSTER_FILE.is_file() else None
@@ -64,10 +49,10 @@ def find_cluster(address: str | None = None) -> Cluster | None:
     if address == "auto" and not (address := _own_cluster()):
         fix = f"Start one, as with `ray up`, {ELSEWHERE}"
         raise InputError("this machine is not a node of any cluster.", fix, origin)
-    return _answering(Cluster(origin, address, machines=int(os.environ.get(MACHINES, 1))))
+    return _answering(Located(origin, address, machines=int(os.environ.get(MACHINES, 1))))
 
 
-def _launched_from(file: Path) -> Cluster | None:
+def _launched_from(file: Path) -> Located | None:
     """Return the cluster that `ray up` made of the file; None if it is down."""
     config = read_yaml(file)
     provider = config.get("provider")
@@ -85,13 +70,13 @@ def _launched_from(file: Path) -> Cluster | None:
         return None
     machines = 1 + len(provider.get("worker_ips") or ())
     if _is_this_machine(host) and (own := _own_cluster()):
-        return _answering(Cluster(str(file), own, machines=machines))
+        return _answering(Located(str(file), own, machines=machines))
     if config.get("docker"):
         fix = "Open a shell there with `ray attach`, and launch with `--address auto`."
         raise InputError("commands are not forwarded into a container.", fix, file, "docker")
     auth = config["auth"]
     head = Head(host, auth["ssh_user"], auth.get("ssh_private_key"), auth.get("ssh_proxy_command"))
-    return Cluster(str(file), host, head, machines)
+    return Located(str(file), host, machines, head)
 
 
 def _cloud_head(file: Path, config: dict[str, Any]) -> str | None:
@@ -116,20 +101,23 @@ def _behind_dashboard(url: str, origin: str) -> str:
     if not (parts.scheme == "http" and _is_this_machine(parts.hostname or "") and _own_cluster()):
         fix = "Name the file that `ray up` was given, or launch on a node with `--address auto`."
         raise InputError(f"cannot reach a cluster through {shown}.", fix, origin)
-    _answering(Cluster(origin, shown.removeprefix("http://")))
+    _answering(Located(origin, shown.removeprefix("http://")))
     return "auto"
 
 
-def _answering(cluster: Cluster) -> Cluster:
+def _answering(cluster: Located) -> Located:
     """Knock once, since Ray would try for minutes."""
     host, _, port = cluster.address.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
-        fix = "Give HOST:PORT, auto, local or a cluster's YAML file."
+        fix = "Give HOST:PORT, auto, local, inline or a cluster's YAML file."
         raise InputError(f"{cluster.address!r} is not an address.", fix, cluster.origin)
     try:
         socket.create_connection((host.strip("[]"), int(port)), SECONDS_TO_CONNECT).close()
     except OSError as error:
-        raise cluster.unreachable(f"{error.strerror or error}.") from None
+        cause = f"cannot reach the cluster at {cluster.address}: {error.strerror or error}."
+        raise InputError(
+            cause, f"Start it, as with `ray up`, {ELSEWHERE}", cluster.origin
+        ) from None
     return cluster
 
 

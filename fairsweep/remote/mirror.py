@@ -7,20 +7,26 @@ user's machine. Relative paths so mean the same on both.
 import dataclasses
 import json
 import os
+import random
 import shlex
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fairsweep.config.layers import MIRROR, Layer, names_data, names_files
 from fairsweep.config.points import Sweep
-from fairsweep.engine.head import Head
-from fairsweep.files import replacing
+from fairsweep.files import OutputFile, replacing
+from fairsweep.remote.command import Command
+from fairsweep.remote.ssh import Head
 from fairsweep.store.editions import MARK
 from fairsweep.store.workspace import HEAD_NOTE, RECORD, Workspace
+
+# The parameters that name what a command writes, and those whose values may be `[LABEL=]FILE`.
+OUTPUTS, SCORE_FILES = ("out", "csv", "scores"), ("names", "scores")
+PORTS_ON_HEAD = range(20_000, 30_000)
 
 
 @dataclass(frozen=True)
@@ -78,27 +84,46 @@ class Remote:
         paths = {Path(os.path.abspath(file)) for file in files}  # noqa: PTH100
         self.head.send(sorted(paths), self.mirror, but=workspace.folder)
 
-    def run(
-        self,
-        arguments: Sequence[str],
-        workspace: Workspace,
-        variables: Mapping[str, str],
-        renamed: Mapping[str, str],
-        **how: Any,
-    ) -> int:
-        """Run fairsweep in the mirror of the current folder, and return its exit status."""
-        here = shlex.quote(self.path(Path.cwd()))
-        given = {
-            **variables,
-            MIRROR: self.mirror,
-            "FAIRSWEEP_WORKSPACE": self.path(workspace.folder),
-        }
-        words = ["env", *(f"{name}={value}" for name, value in given.items()), "fairsweep"]
-        script = f"mkdir -p {here} && cd {here} && exec {shlex.join([*words, *arguments])}"
-        return self.head.run(script, {**renamed, self.mirror: ""}, **how)
+    def run(self, command: Command, variables: Mapping[str, str] | None = None) -> int:
+        """Run a command in the mirror of the current folder, and return its exit status."""
+        space, values, renamed, tunnel = command.workspace, command.values, {}, None
+        there: dict[str, Any] = {}
+        if "port" in values:  # others may be serving their own page from the head
+            tunnel = values["port"], random.choice(PORTS_ON_HEAD)
+            there["port"], renamed[f"127.0.0.1:{tunnel[1]}"] = tunnel[1], f"127.0.0.1:{tunnel[0]}"
+        with ExitStack() as stack:
+            for name, value in values.items():
+                if isinstance(value, Path) and name in OUTPUTS:
+                    target = stack.enter_context(_guarded(command, value))
+                    there[name] = stack.enter_context(self._outbox(target))
+                    renamed[there[name]] = str(value)
+                elif isinstance(value, Path):
+                    there[name] = self.path(space.folder if name == "workspace" else value)
+                elif isinstance(value, list) and name in SCORE_FILES:
+                    there[name] = [self._sent(text, space) for text in value]
+            given = {MIRROR: self.mirror, "FAIRSWEEP_WORKSPACE": self.path(space.folder)}
+            settings = (f"{name}={value}" for name, value in {**(variables or {}), **given}.items())
+            words = shlex.join(
+                ["env", *settings, "fairsweep", *command.changed(**there).arguments()]
+            )
+            here = shlex.quote(self.path(Path.cwd()))
+            return self.head.run(
+                f"mkdir -p {here} && cd {here} && exec {words}",
+                {**renamed, self.mirror: ""},
+                interactive=values.get("pdb", False),
+                tunnel=tunnel,
+            )
+
+    def _sent(self, text: str, space: Workspace) -> str:
+        """Copy the file that a text names, if it does, and return the text to use on the head."""
+        label, equals, file = text.rpartition("=")
+        if not Path(file).is_file():
+            return text
+        self.send([Path(file)], space)
+        return f"{label}{equals}{self.path(Path(file))}"
 
     @contextmanager
-    def outbox(self, target: Path) -> Iterator[str]:
+    def _outbox(self, target: Path) -> Iterator[str]:
         """Yield a path on the head. What is written there ends up at `target`."""
         folder = f"{self.mirror}-outbox/{uuid.uuid4().hex}"
         target = target.resolve()
@@ -113,6 +138,16 @@ class Remote:
     def _noted(cls, workspace: Workspace, name: str) -> "Remote":
         noted = json.loads((workspace.sweep_folder(name) / HEAD_NOTE).read_bytes())
         return cls(Head(**noted["head"]), noted["mirror"])
+
+
+def _guarded(command: Command, output: Path) -> AbstractContextManager[Path]:
+    """Take in what comes from the head by the rule that the command has for the user's files."""
+    from fairsweep.export.destination import Destination
+    from fairsweep.report.folder import Folder
+
+    if command.name == "results":
+        return OutputFile(output, overwrite=command.values["overwrite"]).writing()
+    return (Destination if command.name == "export" else Folder)(output).staging()
 
 
 def _existing(value: object) -> list[Path]:
