@@ -10,7 +10,6 @@ from fairsweep.config.settings import OpenSettings, Settings
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 INTERSECTION = "intersection"
-DEFAULT_ATTRIBUTES = ("gender", "race", INTERSECTION)
 LARGEST_IMAGE_SIZE = 4096
 
 Optimizer = Literal["sgd", "adam", "adamw", "amsgrad"]
