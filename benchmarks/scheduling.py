@@ -38,11 +38,9 @@ CONFIG = {
 
 
 class SleepingWorker(Worker):
-    def warm_up(self) -> None: ...
-
-    def compute(self, task, context):
+    def compute(self, task, threads):
         # The clock starts once every slot has its process, which takes a small machine minutes.
-        gate = context.store.cache / "gate"
+        gate = Path(self.config["cache"], "gate")
         if task.first.uses_torch:
             (gate / str(os.getpid())).touch()
         while not (gate / "open").exists():
@@ -52,7 +50,7 @@ class SleepingWorker(Worker):
         began = time.time()
         time.sleep(SECONDS[task.first.name])
         if task.first.uses_torch:
-            with Path(context.store.cache, "busy").open("a") as file:
+            with Path(self.config["cache"], "busy").open("a") as file:
                 file.write(f"{began} {time.time()}\n")
         return {}
 

@@ -14,10 +14,6 @@ class Cluster:
     address: str
     machines: int = 1
 
-    @property
-    def is_on_loopback(self) -> bool:
-        return self.address.startswith(("127.", "localhost:", "[::1]"))
-
     def refusing(self, error: Exception) -> InputError:
         first_line = str(error).strip().partition("\n")[0]
         if len(versions := re.findall(r"Ray: (\S+)\s+Python: (\S+)", str(error))) == 2:

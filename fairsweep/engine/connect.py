@@ -17,7 +17,7 @@ from fairsweep.engine.cluster import Cluster
 from fairsweep.engine.cpus import usable_cpus
 from fairsweep.engine.ray_internals import (
     NETWORK_SWITCH,
-    imported_ray_on_loopback,
+    keep_on_loopback,
     reread_auth_mode,
 )
 from fairsweep.engine.reaper import reaped
@@ -63,10 +63,10 @@ def embedded_ray(**resources: Any) -> Iterator[None]:
         return
     token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
     options = {"num_cpus": usable_cpus(), "object_store_memory": OBJECT_STORE_BYTES} | resources
-    with _until_the_end() as stack:
+    with stoppable() as stack:
         with uninterrupted():
             stack.enter_context(environment(PRIVATE_SETTINGS | token))
-            stack.enter_context(reaching(Cluster("", "127.0.0.1")))
+            stack.enter_context(reaching("127.0.0.1"))
             home = stack.enter_context(private_home())
             with environment(home | stack.enter_context(reaped(home["HOME"]))):
                 _connect(stack, "local", include_dashboard=False, **options)
@@ -76,9 +76,9 @@ def embedded_ray(**resources: Any) -> Iterator[None]:
 @contextmanager
 def attached_ray(cluster: Cluster) -> Iterator[None]:
     """Join a cluster that this machine is a node of."""
-    with _until_the_end() as stack:
+    with stoppable() as stack:
         with uninterrupted():
-            stack.enter_context(reaching(cluster))
+            stack.enter_context(reaching(cluster.address))
             try:
                 _connect(stack, cluster.address)
             except Exception as error:
@@ -87,12 +87,12 @@ def attached_ray(cluster: Cluster) -> Iterator[None]:
 
 
 @contextmanager
-def reaching(cluster: Cluster) -> Iterator[None]:
+def reaching(address: str) -> Iterator[None]:
     """Set what Ray reads as it is imported."""
-    settings = QUIET_SETTINGS | _auth_mode(cluster)
+    settings = QUIET_SETTINGS | _auth_mode(address)
     with ExitStack() as stack:
-        if cluster.is_on_loopback:
-            stack.enter_context(imported_ray_on_loopback())
+        if address.startswith(("127.", "localhost:", "[::1]")):
+            keep_on_loopback(stack)
             settings[NETWORK_SWITCH] = "0"
         stack.enter_context(environment(settings))
         reread_auth_mode()
@@ -108,25 +108,12 @@ def private_home() -> Iterator[dict[str, str]]:
         yield {"HOME": home, USER_HOME: str(Path.home())}
 
 
-@contextmanager
-def _until_the_end() -> Iterator[ExitStack]:
-    stack = ExitStack()
-    with stoppable():
-        try:
-            yield stack
-        finally:
-            with uninterrupted():
-                stack.close()
-
-
-def _auth_mode(cluster: Cluster) -> dict[str, str]:
+def _auth_mode(address: str) -> dict[str, str]:
     """Follow this machine's raylet. A driver in another mode is refused, or refuses its cluster."""
-    port = cluster.address.rpartition(":")[2]
+    port = f":{address.rpartition(':')[2]} "
     for process in psutil.process_iter() if "RAY_AUTH_MODE" not in os.environ else ():
         with suppress(psutil.Error, KeyError):
-            if process.name() == "raylet" and any(
-                w.endswith(f":{port}") for w in process.cmdline()
-            ):
+            if process.name() == "raylet" and port in " ".join(process.cmdline()):
                 return {"RAY_AUTH_MODE": process.environ()["RAY_AUTH_MODE"]}
     return {}
 

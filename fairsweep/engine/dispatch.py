@@ -1,11 +1,10 @@
 """Which worker gets which task, and when workers start and end."""
 
-import math
 import pickle
 import time
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import ray
 
@@ -20,15 +19,11 @@ SECONDS_IDLE_ON_CLUSTER = 120
 SECONDS_BEFORE_EVICTION = 1
 
 
-@dataclass(eq=False)
-class Booking:
-    """A task, and the room that is kept for it. `receipt` is its worker's answer on getting it."""
-
+class Booking(NamedTuple):
     task: Task
     shape: Shape
     width: int
-    when: float = field(default_factory=time.monotonic)
-    receipt: Any = None
+    when: float
 
 
 @dataclass(eq=False)
@@ -37,7 +32,6 @@ class Slot:
 
     shape: Shape
     warms_up: bool = False
-    is_requested: bool = False
     actor: Any = None
     actor_id: str = ""
     node: str = ""
@@ -69,19 +63,19 @@ class Dispatcher:
                 # It may have lacked only the memory that its neighbours took.
                 shape, width = self._capacity.whole_node(shape), 1
             self._capacity.running[shape] += width
-            self._waiting.append(Booking(task, shape, width))
+            self._waiting.append(Booking(task, shape, width, time.monotonic()))
         # The worker that was busy last comes first, so that spare ones grow old.
-        idle = [slot for slot in self.slots if slot.actor and not slot.booking]
-        for slot in sorted(idle, key=lambda slot: -slot.idle_since):
-            if booking := self._next_for(slot):
-                threads = self._capacity.threads(booking.task)
-                booking.receipt, slot.booking = (
-                    slot.actor.give.remote(booking.task, threads),
-                    booking,
-                )
+        spare = None
+        for slot in sorted(self.slots, key=lambda slot: -slot.idle_since):
+            if slot.actor and not slot.booking:
+                if booking := self._book(slot):
+                    slot.actor.give.remote(booking.task, self._capacity.threads(booking.task))
+                else:
+                    spare = slot
+        if spare and self._should_end(spare):
+            self.slots.remove(spare)
         starting = Counter(slot.shape for slot in self.slots if not slot.actor)
         self.slots += map(Slot, (Counter(b.shape for b in self._waiting) - starting).elements())
-        self._retire([slot for slot in idle if not slot.booking])
         return True
 
     def hear(self, slot: Slot, report: dict[str, Any]) -> None:
@@ -95,50 +89,33 @@ class Dispatcher:
             self._capacity.running[booking.shape] -= booking.width
             if failures := pickle.loads(report["failures"]):
                 self._machines.refresh(now=True)
-            if failures and self._machines.joined_since(slot.node, booking.when):
-                self._work.retry(booking.task, blamed=False)
+            if failures and self._machines.checked.get(slot.node, 0) > booking.when:
+                self._work.retry(booking.task, blamed=False)  # its node was not ready yet
             else:
                 self._work.finish(booking.task, failures)
 
     def lose(self, slot: Slot, *, blamed: bool = True) -> None:
         """Take back a dead worker's task. One that cannot start counts against a waiting task."""
         self.slots.remove(slot)
-        if booking := slot.booking if slot.actor else self._next_for(slot):
+        if booking := slot.booking if slot.actor else self._book(slot):
             self._capacity.running[booking.shape] -= booking.width
             self._machines.refresh(now=True)
-            try:
-                ray.get(booking.receipt or [], timeout=0)
-            except ray.exceptions.RayError:  # it had died while it was idle
-                blamed = False
-            blamed &= not self._machines.lost_since(booking.when)
+            blamed &= self._machines.last_loss < booking.when
             self._work.retry(booking.task, blamed=blamed)
 
-    def lose_all(self, cause: str) -> None:
-        """Take back every task. The workers that `cause` names are to blame, or else all are."""
-        named = [slot for slot in self.slots if slot.booking and slot.actor_id in cause]
-        for slot in list(self.slots):
-            self.lose(slot, blamed=slot in named if named else bool(cause))
+    def _book(self, slot: Slot) -> Booking | None:
+        slot.booking = next((each for each in self._waiting if each.shape == slot.shape), None)
+        if slot.booking:
+            self._waiting.remove(slot.booking)
+        return slot.booking
 
-    def _next_for(self, slot: Slot) -> Booking | None:
-        if booking := next((each for each in self._waiting if each.shape == slot.shape), None):
-            self._waiting.remove(booking)
-        return booking
-
-    def _retire(self, idle: list[Slot]) -> None:
-        """End the worker that has been idle longest, if that is too long or it is in the way."""
-        if not idle:
-            return
-        now, oldest = time.monotonic(), min(idle, key=lambda slot: slot.idle_since)
-        patience = SECONDS_IDLE_ON_CLUSTER if self._machines.cluster else math.inf
-        waited = now - max(self._waiting[0].when, self._last_eviction) if self._waiting else 0
-        if waited > SECONDS_BEFORE_EVICTION:
-            self._last_eviction = now
-            if any(
-                each["state"] == "PENDING" for each in ray.util.placement_group_table().values()
-            ):
-                patience = 0
-        if now - oldest.idle_since >= patience:
-            self.slots.remove(oldest)
+    def _should_end(self, spare: Slot) -> bool:
+        now = time.monotonic()
+        blocked_since = max(self._waiting[0].when, self._last_eviction) if self._waiting else now
+        if now - blocked_since > SECONDS_BEFORE_EVICTION:
+            self._last_eviction, requests = now, ray.util.placement_group_table().values()
+            return any(request["state"] == "PENDING" for request in requests)
+        return bool(self._machines.cluster) and now - spare.idle_since > SECONDS_IDLE_ON_CLUSTER
 
     def _admit(self, *, warm_up: bool) -> None:
         """Refuse new stages that could not run, before any of them does."""
@@ -148,10 +125,6 @@ class Dispatcher:
         # Slots that the narrow top of the tree leaves free can do their imports meanwhile.
         if warm_up and len(shapes) == 1:
             packs = {(stage.name, stage.pack()) for stage in stages if stage.uses_torch}
-            widest, shape = (
-                max(Counter(name for name, _ in packs).values(), default=0),
-                shapes.pop(),
-            )
-            self.slots += [
-                Slot(shape, True) for _ in range(min(widest, self._capacity.slots(shape)))
-            ]
+            widest = max(Counter(name for name, _ in packs).values(), default=0)
+            count = min(widest, self._capacity.slots(shape := shapes.pop()))
+            self.slots += [Slot(shape, warms_up=True) for _ in range(count)]

@@ -1,7 +1,6 @@
 """The cluster's machines: which there are, and whether each has what the sweep needs."""
 
 import errno
-import math
 import pickle
 import time
 import uuid
@@ -86,15 +85,14 @@ class Machines:
         self._probe = f"probe/{uuid.uuid4().hex}"
         self._required: Requirements | None = None
         self._alive: dict[str, Any] = {}
-        self._checked: dict[str, float] = {}
-        self._last_look = self._last_loss = 0.0
+        self.checked: dict[str, float] = {}  # when each node was
+        self._last_look = self.last_loss = 0.0
         self._possible = _autoscaled() if cluster else []
         self.refresh(now=True)
         if cluster:
             self._await_workers(cluster.machines)
-            offered = [_shape(node["Resources"]) for node in self._alive.values()]
-            cpus, gpus = map(sum, zip(*offered, strict=True))
-            say(f"Nodes: {len(offered)}, with {cpus:g} CPUs and {gpus:g} GPUs.")
+            cpus, gpus = map(sum, zip(*map(_shape, self._alive.values()), strict=True))
+            say(f"Nodes: {len(self._alive)}, with {cpus:g} CPUs and {gpus:g} GPUs.")
 
     def close(self) -> None:
         if self._required:
@@ -108,15 +106,14 @@ class Machines:
             self._say("Ray has died on this machine. What was computed is in the store.")
             raise ConnectionResetError(errno.ECONNRESET, "", "Ray")
         for lost in self._alive.keys() - alive.keys():
-            self._last_loss = time.monotonic()
+            self.last_loss = time.monotonic()
             self._say(f"Node {_name(self._alive[lost])} has left.")
         self._alive, self._last_look = alive, time.monotonic()
-        present = [_shape(node["Resources"]) for node in alive.values()]
         # Workers that wait for a node are what makes an autoscaler start it.
-        working = [node for node in present if node.cpus]
+        working = [_shape(node) for node in alive.values() if _shape(node).cpus]
         self.capacity.update(self._possible if len(self._possible) > len(working) else working)
         if self._required:
-            self._check(self._required, alive.keys() - self._checked.keys())
+            self._check(self._required, alive.keys() - self.checked.keys())
 
     def require(self, stages: Iterable[Stage]) -> None:
         """Check that every node of a cluster can compute these."""
@@ -143,12 +140,6 @@ class Machines:
         store.write(self._probe, {})
         self._check(self._required, self._alive)
 
-    def lost_since(self, moment: float) -> bool:
-        return self._last_loss > moment
-
-    def joined_since(self, node: str, moment: float) -> bool:
-        return self._checked.get(node, 0) > moment
-
     def _await_workers(self, machines: int) -> None:
         """`ray up` returns before the workers have joined, and they may hold the only GPUs."""
         deadline = time.monotonic() + SECONDS_FOR_WORKERS_TO_JOIN
@@ -156,10 +147,8 @@ class Machines:
             self._say(f"Waiting for {machines - len(self._alive)} of {machines} machines to join.")
         while len(self._alive) < machines:
             if time.monotonic() > deadline:
-                self._say(
-                    f"Going on without them. A machine joins only with Ray {ray.__version__} and "
-                    "the head's Python. `ray monitor cluster.yaml` says what holds them."
-                )
+                hint = f"They need Ray {ray.__version__}; `ray monitor cluster.yaml` says more."
+                self._say(f"Going on without them. {hint}")
                 return
             time.sleep(1)
             self.refresh(now=True)
@@ -169,20 +158,17 @@ class Machines:
 
         # Ray sends an inner function as code, so that it runs where fairsweep is missing.
         def lacking() -> str | None:
-            try:
-                found = metadata.version("fairsweep")
-            except metadata.PackageNotFoundError:
-                return f"has no fairsweep. Install {version} beside its Ray."
+            found = next((each.version for each in metadata.distributions(name="fairsweep")), None)
             if found != version:
-                return f"has fairsweep {found}. Install {version} there, as on the driver."
+                has = f"fairsweep {found}" if found else "no fairsweep"
+                return f"has {has}. Install {version} beside its Ray, as on the driver."
             return pickle.loads(content).lacking()
 
+        ask = ray.remote(num_cpus=0)(lacking).options
         asked = {
-            node: ray.remote(lacking)
-            .options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node, False))
-            .remote()
+            node: ask(scheduling_strategy=NodeAffinitySchedulingStrategy(node, False)).remote()
             for node in nodes
-            if _shape(self._alive[node]["Resources"]).cpus
+            if _shape(self._alive[node]).cpus
         }
         faults = []
         for node, answer in asked.items():
@@ -192,7 +178,7 @@ class Machines:
                 fault = f"could not be checked ({error.cause!r})."
             except ray.exceptions.RayError:  # it has left, or will be asked again
                 continue
-            self._checked[node] = time.monotonic()
+            self.checked[node] = time.monotonic()
             faults += [f"Node {_name(self._alive[node])} {fault}"] if fault else []
         if faults:
             raise InputError("a node cannot run this sweep.", without_secrets("\n  ".join(faults)))
@@ -202,17 +188,17 @@ def _autoscaled() -> list[Shape]:
     """Return the nodes that the autoscaler has at its largest, by the file that `ray up` left."""
     file = Path.home() / BOOTSTRAP_FILE
     config = read_yaml(file) if file.is_file() else {}
-    shapes = []
-    for name, kind in config.get("available_node_types", {}).items():
-        workers = min(kind.get("max_workers", 0), config.get("max_workers", math.inf))
-        shapes += [_shape(kind.get("resources", {}))] * (
-            workers + (name == config["head_node_type"])
-        )
+    most, head = config.get("max_workers", 0), config.get("head_node_type")
+    shapes = [
+        _shape(kind, "resources")
+        for name, kind in config.get("available_node_types", {}).items()
+        for _ in range(min(kind.get("max_workers", most), most) + (name == head))
+    ]
     return [shape for shape in shapes if shape.cpus]
 
 
-def _shape(resources: Any) -> Shape:
-    return Shape(resources.get("CPU", 0), resources.get("GPU", 0))
+def _shape(node: dict[str, Any], key: str = "Resources") -> Shape:
+    return Shape(*(node.get(key, {}).get(kind, 0) for kind in ("CPU", "GPU")))
 
 
 def _name(node: dict[str, Any]) -> str:

@@ -5,13 +5,12 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 
 @contextmanager
-def handled(handler: Any, *numbers: int) -> Iterator[None]:
-    """Handle signals inside the block only, whatever else installs a handler there."""
+def _handled(handler: Any, *numbers: int) -> Iterator[None]:
     is_allowed = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, handler) for number in numbers if is_allowed}
     try:
@@ -26,7 +25,7 @@ def uninterrupted() -> Iterator[None]:
     """Put off SIGINT and SIGTERM until the block has ended."""
     received: list[int] = []
     try:
-        with handled(lambda number, _: received.append(number), signal.SIGINT, signal.SIGTERM):
+        with _handled(lambda number, _: received.append(number), signal.SIGINT, signal.SIGTERM):
             yield
     finally:
         if received:
@@ -34,12 +33,16 @@ def uninterrupted() -> Iterator[None]:
 
 
 @contextmanager
-def stoppable() -> Iterator[None]:
-    """Let SIGTERM unwind the block, as SIGINT does."""
-    try:
-        with handled(lambda number, _: sys.exit(128 + number), signal.SIGTERM):
-            yield
-    except (KeyboardInterrupt, SystemExit):
-        # A second Ctrl-C would print a traceback from one of the libraries' exit hooks.
-        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
-        raise
+def stoppable() -> Iterator[ExitStack]:
+    """Yield a stack that no signal keeps from unwinding. SIGTERM ends the block, as SIGINT does."""
+    stack = ExitStack()
+    with _handled(lambda number, _: sys.exit(128 + number), signal.SIGTERM):
+        try:
+            yield stack
+        except (KeyboardInterrupt, SystemExit):
+            # A second Ctrl-C would print a traceback from one of the libraries' exit hooks.
+            atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
+            raise
+        finally:
+            with uninterrupted():
+                stack.close()

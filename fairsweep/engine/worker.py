@@ -1,5 +1,6 @@
 """A worker process, which is one long Tune trial."""
 
+import functools
 import gc
 import importlib
 import os
@@ -55,8 +56,8 @@ class Worker(tune.Trainable):
 
     def give(self, task: Task, threads: int) -> None:
         """Begin a task. The driver calls this, and Ray runs it between two steps."""
-        self._share = self._reported = 0.0
-        self._future = self._thread.submit(self._work, task, threads)
+        self._share: float | None = None
+        self._future = self._thread.submit(self.compute, task, threads)
 
     def step(self) -> dict[str, Any]:
         """Report who this is, how far its task has come, or how that ended.
@@ -71,14 +72,11 @@ class Worker(tune.Trainable):
             time.sleep(min(SHORTEST_NAP + idle / 10, SECONDS_BETWEEN_REPORTS))
             return {}
         while not wait([self._future], SECONDS_BETWEEN_REPORTS).done:
-            if self._share != self._reported:
-                self._reported = self._share
-                return {"share": self._reported}
+            if self._share is not None:
+                share, self._share = self._share, None
+                return {"share": share}
         ended, self._future, self._idle_since = self._future, None, time.monotonic()
         return {"failures": pickle.dumps(ended.result())}
-
-    def compute(self, task: Task, context: Context) -> dict[Key, Failure]:
-        return task.attempt(context)
 
     def warm_up(self) -> None:
         """Import torch and the stages. That makes no garbage, and seeking it takes a second."""
@@ -88,16 +86,13 @@ class Worker(tune.Trainable):
             gc.freeze()
             gc.enable()
 
-    def _work(self, task: Task, threads: int) -> dict[Key, Failure]:
+    def compute(self, task: Task, threads: int) -> dict[Key, Failure]:
         if task.first.uses_torch:
             self.warm_up()
         cache = Path(self.config["cache"]) if self._node == self.config["driver"] else node_cache()
-        context = Context(
-            Store(self.config["store"], cache),
-            threads=threads,
-            report=lambda share: setattr(self, "_share", share),
-        )
-        return self.compute(task, context)
+        report = functools.partial(setattr, self, "_share")
+        context = Context(Store(self.config["store"], cache), threads=threads, report=report)
+        return task.attempt(context)
 
 
 def node_cache() -> Path:

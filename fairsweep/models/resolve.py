@@ -1,6 +1,5 @@
 """Checking a `model:` block, and settling everything that it leaves open."""
 
-from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -14,25 +13,14 @@ from fairsweep.models.backbone import Neck, check_pretrained, known_backbone
 from fairsweep.models.build import initial_model
 from fairsweep.models.checkpoint import Checkpoint
 from fairsweep.models.detector import DETECTORS, Detector
-from fairsweep.models.spec import ModelSpec, Needs, Preprocessing, Start
+from fairsweep.models.plain import Plain
+from fairsweep.models.spec import ModelFacts, ModelSpec, Preprocessing, Start
 from fairsweep.models.weights import brief, fetch_pretrained
 
 DEFAULT_IMAGE_SIZE = 224
 
 
-@dataclass(frozen=True)
-class ResolvedModel:
-    """A model that is known to build and run. The planner adds the class counts to `spec`."""
-
-    spec: ModelSpec
-    start: Start | None
-    needs: Needs
-    channels: int
-    has_head: bool
-    notes: tuple[str, ...] = ()
-
-
-def resolve_model(config: ModelConfig, architecture: str | None = None) -> ResolvedModel:
+def resolve_model(config: ModelConfig, architecture: str | None = None) -> ModelFacts:
     """Check the block and fetch its weights. `architecture` is one that the method dictates."""
     _check_names(config, architecture)
     if architecture:
@@ -55,8 +43,17 @@ def resolve_model(config: ModelConfig, architecture: str | None = None) -> Resol
         checkpoint.state_for(model)
         start = Start("ema" if checkpoint.uses_ema else "checkpoint", checkpoint.file)
         notes = checkpoint.notes(spec)
-    has_head = model.head is not None
-    return ResolvedModel(spec, start, model.needs, len(model.mask), has_head, tuple(notes))
+    return ModelFacts(
+        spec=spec,
+        plugin=DETECTORS.plugin_of(spec.architecture),
+        start=start,
+        needs=model.needs,
+        channels=len(model.mask),
+        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        encodes_plainly=type(model).encode is Plain.encode,
+        has_head=model.head is not None,
+        notes=tuple(notes),
+    )
 
 
 def _check_names(config: ModelConfig, architecture: str | None) -> None:

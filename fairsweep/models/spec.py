@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from fairsweep.config.settings import Settings
 from fairsweep.data.images import Interpolation, Pixels, resize
@@ -77,3 +77,17 @@ class Needs:
             max(self.views, other.views),
             self.augment or other.augment,
         )
+
+
+class ModelFacts(BaseModel):
+    """A model that is known to build and run. The planner adds the class counts to `spec`."""
+
+    spec: ModelSpec
+    plugin: str | None
+    start: Start | None
+    needs: Needs
+    channels: int
+    parameters: int
+    encodes_plainly: bool
+    has_head: bool
+    notes: tuple[str, ...]

@@ -3,21 +3,18 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import torch
 from pydantic import BaseModel
 
-from fairsweep.config.experiment import AlignConfig, EvaluateConfig, ModelConfig, TrainConfig
+from fairsweep.config.experiment import AlignConfig, EvaluateConfig, TrainConfig
 from fairsweep.config.settings import OpenSettings, field_names
 from fairsweep.data.perturb import PERTURBATIONS
 from fairsweep.errors import InputError, suggest
 from fairsweep.methods.align import ALIGN_LOSSES
 from fairsweep.methods.builtin import METHODS
 from fairsweep.metrics.catalog import METRICS, metric_info
-from fairsweep.models.build import initial_model
-from fairsweep.models.detector import DETECTORS
-from fairsweep.models.plain import Plain
 from fairsweep.models.resolve import resolve_model
-from fairsweep.planning.facts import EvaluationFacts, LossFacts, MethodFacts, ModelFacts
+from fairsweep.models.spec import ModelFacts
+from fairsweep.planning.facts import EvaluationFacts, LossFacts, MethodFacts
 from fairsweep.registry import Registry
 from fairsweep.stages.inputs import Component
 
@@ -28,18 +25,6 @@ def describe_method(train: TrainConfig) -> MethodFacts:
     component = _component(METHODS, train.method, train, "train")
     return MethodFacts(
         component=component, needs=method.needs, architecture=method.architecture, sam=method.sam
-    )
-
-
-def describe_model(config: ModelConfig, architecture: str | None) -> ModelFacts:
-    model = resolve_model(config, architecture)
-    with torch.device("meta"):
-        sized = initial_model(model.spec.model_copy(update={"groups": 2, "forgeries": 2}), None)
-    return ModelFacts(
-        **vars(model),
-        plugin=DETECTORS.plugin_of(model.spec.architecture),
-        encodes_plainly=type(sized).encode is Plain.encode,
-        parameters=sum(parameter.numel() for parameter in sized.parameters()),
     )
 
 
@@ -66,7 +51,7 @@ def describe_evaluation(evaluate: EvaluateConfig) -> EvaluationFacts:
 
 DESCRIBERS: dict[type, Callable[..., BaseModel]] = {
     MethodFacts: describe_method,
-    ModelFacts: describe_model,
+    ModelFacts: resolve_model,
     LossFacts: describe_loss,
     EvaluationFacts: describe_evaluation,
 }

@@ -15,7 +15,7 @@ from fairsweep.config.experiment import Config
 from fairsweep.data.digests import FileDigests
 from fairsweep.files import replacing
 from fairsweep.metrics.catalog import MetricInfo
-from fairsweep.models.spec import ModelSpec, Needs, Start
+from fairsweep.models.spec import ModelFacts, Needs, Start
 from fairsweep.stages.inputs import Component, StartingWeights
 from fairsweep.stages.plugins import archive_plugin, load_plugins
 from fairsweep.store.keys import Key, digest_of
@@ -30,18 +30,6 @@ class MethodFacts(BaseModel):
     needs: Needs
     architecture: str | None
     sam: bool
-
-
-class ModelFacts(BaseModel):
-    spec: ModelSpec
-    plugin: str | None
-    start: Start | None
-    needs: Needs
-    channels: int
-    parameters: int
-    encodes_plainly: bool
-    has_head: bool
-    notes: tuple[str, ...]
 
 
 class LossFacts(BaseModel):

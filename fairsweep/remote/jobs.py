@@ -34,11 +34,8 @@ class Job:
         settings = [f"{name}={value}" for name, value in {**variables, JOB: self.id}.items()]
         command = shlex.join(["env", *settings, sys.executable, "-m", "fairsweep", *arguments])
         here, log, output = map(shlex.quote, map(os.fspath, (Path.cwd(), self.log, self.output)))
-        with (
-            reaching(cluster),
-            environment({"RAY_ADDRESS": cluster.address}),
-            contextlib.redirect_stdout(sys.stderr),
-        ):
+        address = environment({"RAY_ADDRESS": cluster.address})
+        with reaching(cluster.address), address, contextlib.redirect_stdout(sys.stderr):
             from ray.job_submission import JobSubmissionClient
 
             try:

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
+
 from fairsweep.config.yaml_file import read_yaml
 from fairsweep.engine.cluster import Cluster
 from fairsweep.errors import InputError
@@ -133,7 +135,5 @@ def _ray_folder() -> Path:
 
 
 def _is_this_machine(host: str) -> bool:
-    import psutil
-
     own = {each.address for interface in psutil.net_if_addrs().values() for each in interface}
     return host in own | {"localhost", socket.gethostname()}

@@ -191,7 +191,7 @@ def test_run_that_ray_kills_for_its_memory_fails_alone(start, workspace, write_s
     launch.ends_with(1)
     assert "Traceback" not in launch.log, launch.log
     assert ["memory" in failure["reason"] for failure in launch.outcome["failed"]] == [True]
-    finished = fairsweep.results(workspace=workspace)["params"]
+    finished = fairsweep.results(workspace=workspace).query("status != 'failed'")["params"]
     assert {params["align.fragile.fault"] for params in finished} == {"none"}
 
 
