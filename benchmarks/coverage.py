@@ -18,13 +18,13 @@ from fairsweep.data.manifest import read_manifest
 from fairsweep.metrics.cells import Cells
 from fairsweep.metrics.rates import Tally, gaps
 from fairsweep.metrics.samples import Samples
-from fairsweep.results.block import RowKey, measure_block
+from fairsweep.results.block import RowKey, Scored, measure_block
 from fairsweep.results.comparison import compare_block
 from fairsweep.results.intervals import block_intervals
-from fairsweep.results.scores import Rules, Scored
+from fairsweep.store.record import Rules
 
 ATTRIBUTES = ("gender", "intersection")
-SETTINGS = {"target_fpr": 0.1, "min_group_size": 10}
+RULES = Rules(target_fpr=0.1, min_group_size=10)
 GENDER_FPRS = {"none": (0.10, 0.10), "mild": (0.08, 0.12), "large": (0.06, 0.15)}
 TPR = 0.8
 OTHER_GAPS = ("f_oae", "f_dp", "f_meo", "dpd", "aa_dpd", "ur_std")
@@ -78,7 +78,7 @@ def paired_study(samples: Samples, draws: int) -> None:
             common, *own = _noise(samples, share, 3, rng) / np.sqrt(2)
             a, b = ((mean + common + noise)[None] for mean, noise in zip(means, own, strict=True))
             found, values = compare_block(
-                Scored(a, samples), Scored(b, samples), Rules(**SETTINGS), keys=keys, resamples=300
+                Scored(a, samples), Scored(b, samples), RULES, keys=keys, resamples=300
             )
             truth = np.array([true_b[key] - true_a[key] for key in found])
             hits.append((values[:, 3] <= truth) & (truth <= values[:, 4]))
@@ -99,7 +99,7 @@ def _noise(samples: Samples, share: float, draws: int, rng: np.random.Generator)
 def _true_rates(samples: Samples, chance: NDArray, names: list[str]) -> dict[RowKey, float]:
     truth = {}
     for attribute in ATTRIBUTES:
-        cells = Cells(samples, attribute, SETTINGS["min_group_size"])
+        cells = Cells(samples, attribute, RULES.min_group_size)
         tally = Tally(cells, cells.add_up(chance[:, None]), cells.sizes[..., None])
         for metric, value in gaps(tally.rate, names).items():
             truth[RowKey(attribute, None, "0.5", metric)] = value[0]
@@ -125,11 +125,11 @@ def _true_aucs(samples: Samples, means: NDArray) -> dict[RowKey, float]:
 def _trial(samples: Samples, scores: NDArray, truth: dict[RowKey, float]) -> list[dict]:
     """Return, by key, the shares of draws that cover the truth and that exceed the floor."""
     keys, true = list(truth), np.array(list(truth.values()))
-    layout, values = measure_block(scores, samples, matched=None, **SETTINGS)
+    layout, values = measure_block(Scored(scores, samples), RULES)
     values = values[:, [layout.index(key) for key in keys]]
     low, high, floor = np.stack(
         [
-            block_intervals(row, samples, keys, seed=draw, **SETTINGS)
+            block_intervals(Scored(row[None], samples), keys, RULES, seed=draw)
             for draw, row in enumerate(scores)
         ]
     ).transpose(2, 0, 1)

@@ -17,12 +17,12 @@ import pandas as pd
 
 from fairsweep.api.scoring import score
 from fairsweep.data.attributes import samples_of
-from fairsweep.results.block import measure_block, thresholds_of
-from fairsweep.results.intervals import RESAMPLES
-from fairsweep.results.scores import Rules, Scored
+from fairsweep.results.block import Scored, measure_block
+from fairsweep.results.intervals import RESAMPLES, block_intervals
+from fairsweep.store.record import Rules
 
 ATTRIBUTES = ("gender", "race", "intersection")
-SETTINGS = {"target_fpr": 0.1, "min_group_size": 10}
+RULES = Rules(target_fpr=0.1, min_group_size=10)
 FFPP_TEST_ROWS, FRAMES_PER_VIDEO = 25_401, 26
 FAIRLEARN_RESAMPLES = 4
 MATCHED = 0.3
@@ -57,8 +57,8 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def ours(table: pd.DataFrame) -> None:
     samples, scores = samples_of(table, ATTRIBUTES), table["score"].to_numpy()
-    block, rules = Scored(scores[None], samples, np.array([[MATCHED, 1]])), Rules(**SETTINGS)
-    block.bounds(block.measure(rules)[0], rules)
+    block = Scored(scores[None], samples, np.array([MATCHED]))
+    block_intervals(block, measure_block(block, RULES)[0], RULES)
 
 
 def fairlearn(table: pd.DataFrame, resamples: int) -> None:
@@ -67,7 +67,7 @@ def fairlearn(table: pd.DataFrame, resamples: int) -> None:
     from sklearn.metrics import accuracy_score, roc_auc_score
 
     samples, scores = samples_of(table, ATTRIBUTES), table["score"].to_numpy()
-    thresholds = thresholds_of(scores[None], samples, np.array([MATCHED]), SETTINGS["target_fpr"])
+    thresholds = Scored(scores[None], samples, np.array([MATCHED])).flags(RULES.target_fpr)
     rates = {
         "fpr": metrics.false_positive_rate,
         "tpr": metrics.true_positive_rate,
@@ -79,8 +79,8 @@ def fairlearn(table: pd.DataFrame, resamples: int) -> None:
     for division in samples.attributes.values():
         common = {"y_true": table["label"], "sensitive_features": division.codes, **bootstrap}
         metrics.MetricFrame(metrics=roc_auc_score, y_pred=scores, **common)
-        for threshold in thresholds.values():
-            flagged = (scores >= threshold).astype(int)
+        for flags in thresholds.values():
+            flagged = flags.flagged[0].astype(int)
             metrics.MetricFrame(metrics=rates, y_pred=flagged, **common)
             metrics.MetricFrame(
                 metrics=accuracy_score, y_pred=flagged, control_features=approach, **common
@@ -125,9 +125,7 @@ def main() -> None:
     pack = np.random.default_rng(0).normal(size=(256, 1400)).astype(np.float32)
     one, many = (
         min(
-            cpu_seconds(
-                lambda runs=runs: measure_block(runs, samples, matched=runs[:, 0], **SETTINGS)
-            )
+            cpu_seconds(lambda runs=runs: measure_block(Scored(runs, samples, runs[:, 0]), RULES))
             for _ in range(5)
         )
         for runs in (pack[:1], pack)

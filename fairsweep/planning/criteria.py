@@ -13,7 +13,7 @@ from fairsweep.errors import InputError, suggest
 from fairsweep.metrics.catalog import BUILT_IN, MetricInfo
 from fairsweep.metrics.cells import Cells
 from fairsweep.planning.splits import Data
-from fairsweep.results.block import RowKey, measure_block
+from fairsweep.results.block import RowKey, Scored, measure_block
 from fairsweep.results.front import WORST
 from fairsweep.results.thresholds import matched_threshold
 from fairsweep.store.record import CLEAN, Criterion, Suite
@@ -83,13 +83,8 @@ def check_defined(criterion: Criterion, suite: Suite, data: Data, key: str) -> s
     least, scores = suite.min_group_size, np.arange(len(samples.is_fake), dtype=float)[None]
     if criterion.metric not in BUILT_IN:
         return None
-    keys, values = measure_block(
-        scores,
-        samples,
-        matched=matched_threshold(scores, samples.is_fake, suite.target_fpr),
-        target_fpr=suite.target_fpr,
-        min_group_size=least,
-    )
+    matched = matched_threshold(scores, samples.is_fake, suite.target_fpr)
+    keys, values = measure_block(Scored(scores, samples, matched), suite.rules)
     row = RowKey(attribute, criterion.group, criterion.threshold, criterion.metric)
     small = []
     if attribute and not criterion.group:

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from fairsweep.config.experiment import INTERSECTION
 from fairsweep.metrics.arrays import Values
-from fairsweep.results.block import MATCHED, RowKey
+from fairsweep.results.block import MATCHED, RowKey, Scored
 from fairsweep.results.front import criterion_places
 from fairsweep.results.places import Place
-from fairsweep.results.scores import Scored, Scores
+from fairsweep.results.scores import Scores
 from fairsweep.store.record import Criterion
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from fairsweep.errors import InputError, suggest
+from fairsweep.results.block import Scored
 from fairsweep.results.places import Place, has_paths
 from fairsweep.results.score_files import blaming, read_score_file
 from fairsweep.results.score_tables import TabledScores, truth_of
-from fairsweep.results.scores import Rules, Scored, Scores
+from fairsweep.results.scores import Scores
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import SplitRecord, Suite
 
@@ -43,7 +44,7 @@ def read_outside(label: str, file: Path, sweeps: Sequence[SweepResults]) -> Scor
                 f"With no `train_on` column, its threshold is set on {suite.train_on}."
             )
         guest.label, guest.is_training_known = label, bool(guest.train_on)
-        guest.train_on, guest.rules = suite.train_on, Rules(suite.target_fpr, suite.min_group_size)
+        guest.train_on, guest.rules = suite.train_on, suite.rules
         _pair_with(guest, results, suite)
     # Its seeds have nothing to do with the sweep's, whatever their numbers.
     guest.names = [name | {"file": label} for name in guest.names]
@@ -85,5 +86,5 @@ def _scored(guest: TabledScores, place: Place, results: SweepResults, split: Spl
         )
     if found.matched is not None:
         # A threshold that is short of its target would win every rate by flagging less.
-        found.matched[found.matched[:, 1] == 0, 0] = np.nan
+        found.matched[np.logical_not(found.on_target)] = np.nan
     return replace(found, deployed=None, images=None if truth is own else split.conditions[0].view)

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +16,9 @@ from fairsweep.metrics.cells import Cells
 from fairsweep.metrics.rates import Rate, Tally, gaps
 from fairsweep.metrics.samples import UNKNOWN, Samples
 from fairsweep.results.thresholds import Flags, is_on_target, matched_threshold
+from fairsweep.store.record import Rules
 
-THRESHOLDS = DEPLOYED, HALF, MATCHED, REMATCHED = "deployed", "0.5", "matched", "rematched"
-NO_FLAGS: Mapping[str, Flags] = MappingProxyType({})
+DEPLOYED, HALF, MATCHED, REMATCHED = "deployed", "0.5", "matched", "rematched"
 MOST_GROUPS_NAMED = 12
 # Small splits go about 50 runs at a time: larger temporaries cost more in page faults than in work.
 LEAST_BATCH_WIDTH = 10_000
@@ -40,33 +41,60 @@ AUC = RowKey(None, None, None, "auc")
 Rows = Iterator[tuple[RowKey, Values]]
 
 
+@dataclass(frozen=True)
+class Scored:
+    """One place's logit margins (runs, images), and the thresholds that were set elsewhere.
+
+    `matched` is each run's threshold, and `on_target` says whether that reaches its target.
+    `images` names the images and their order; None if they are not known to be a sweep's.
+    """
+
+    scores: NDArray[np.floating]
+    samples: Samples
+    matched: Values | None = None
+    on_target: NDArray[np.bool_] | bool = True
+    deployed: NDArray[np.bool_] | None = None
+    images: str | None = None
+
+    def __getitem__(self, runs: slice) -> "Scored":
+        kept: dict[str, Any] = {
+            name: rows[runs] for name, rows in vars(self).items() if isinstance(rows, np.ndarray)
+        }
+        return replace(self, **kept)
+
+    def flags(self, target_fpr: float) -> dict[str, Flags]:
+        """Return the decisions at each threshold, in the order of the rows."""
+        scores, is_fake = self.scores, self.samples.is_fake
+        found = {} if self.deployed is None else {DEPLOYED: Flags.given(self.deployed)}
+        found[HALF] = Flags.at(scores, np.zeros(len(scores)))
+        if self.matched is not None:
+            found[MATCHED] = Flags.at(scores, self.matched, self.on_target)
+        own = matched_threshold(scores, is_fake, target_fpr)
+        found[REMATCHED] = Flags.at(scores, own, is_on_target(scores, own, is_fake, target_fpr))
+        return found
+
+
 def measure_block(
-    scores: NDArray[np.floating],
-    samples: Samples,
-    *,
-    matched: Values | None = None,
-    target_fpr: float,
-    min_group_size: int,
-    extra: Mapping[str, Metric] = MappingProxyType({}),
-    given: Mapping[str, Flags] = NO_FLAGS,
+    block: Scored, rules: Rules, extra: Mapping[str, Metric] = MappingProxyType({})
 ) -> tuple[list[RowKey], Values]:
     """Return the keys of all rows, and their values shaped (runs, keys).
 
-    `scores` are (runs, samples) logit margins and `matched` each run's matched threshold. `given`
-    holds decisions that are already made, by threshold. The keys never depend on the scores. NaN
-    is undefined, as is all but the counts of a run with a score that is not finite.
+    The keys never depend on the scores. NaN is undefined, as is all but the counts of a run with a
+    score that is not finite.
     """
-    tables = {name: Cells(samples, name, min_group_size) for name in (None, *samples.attributes)}
+    samples, least = block.samples, rules.min_group_size
+    tables = {name: Cells(samples, name, least) for name in (None, *samples.attributes)}
     videos = videos_of(samples)
     keys: list[RowKey] = []
     parts = []
-    for batch in batches(len(scores), max(cells.count for cells in tables.values())):
-        finite = np.isfinite(scores[batch]).all(axis=1)
-        part = scores[batch] if finite.all() else np.where(finite[:, None], scores[batch], 0)
-        own = {name: flags[batch] for name, flags in given.items()}
-        at = flags_of(part, samples, None if matched is None else matched[batch], target_fpr, own)
-        rows = dict(_built_in_rows(_statistics(part, tables, videos, at), tables, at))
-        rows.update(_added_rows(part, tables, at, extra))
+    for batch in batches(len(block.scores), max(cells.count for cells in tables.values())):
+        part = block[batch]
+        finite = np.isfinite(part.scores).all(axis=1)
+        if not finite.all():
+            part = replace(part, scores=np.where(finite[:, None], part.scores, 0))
+        at = part.flags(rules.target_fpr)
+        rows = dict(_built_in_rows(_statistics(part.scores, tables, videos, at), tables, at))
+        rows.update(_added_rows(part.scores, tables, at, extra))
         keys, values = list(rows), np.stack(list(rows.values()), axis=1, dtype=np.float64)
         values[np.outer(~finite, [key.metric not in COUNTS for key in keys])] = np.nan
         is_gap = np.array([key.is_across_groups for key in keys])
@@ -76,32 +104,6 @@ def measure_block(
             values[np.ix_(~flags.has_gaps, is_own & is_gap)] = np.nan
         parts.append(values)
     return keys, np.concatenate(parts)
-
-
-def thresholds_of(
-    scores: NDArray[np.floating], samples: Samples, matched: Values | None, target_fpr: float
-) -> dict[str, Values]:
-    """Return each run's thresholds by name, as logit margins."""
-    return {
-        HALF: np.zeros(len(scores)),
-        **({} if matched is None else {MATCHED: np.asarray(matched, np.float64)}),
-        REMATCHED: matched_threshold(scores, samples.is_fake, target_fpr),
-    }
-
-
-def flags_of(
-    scores: NDArray[np.floating],
-    samples: Samples,
-    matched: Values | None,
-    target_fpr: float,
-    given: Mapping[str, Flags],
-) -> dict[str, Flags]:
-    """Return the decisions at each threshold, in the order of the rows."""
-    found = dict(given)
-    for name, at in thresholds_of(scores, samples, matched, target_fpr).items():
-        on_target = name != REMATCHED or is_on_target(scores, at, samples.is_fake, target_fpr)
-        found[name] = Flags.at(scores, at, on_target)
-    return {name: found[name] for name in THRESHOLDS if name in found}
 
 
 def videos_of(samples: Samples) -> Videos | None:

@@ -22,11 +22,20 @@ from fairsweep.metrics.cells import Cells
 from fairsweep.metrics.noise import TAIL
 from fairsweep.metrics.rates import Tally
 from fairsweep.metrics.samples import Samples
-from fairsweep.results.block import RowKey, Rows, auc_rows, threshold_rows, videos_of
+from fairsweep.results.block import (
+    RowKey,
+    Rows,
+    Scored,
+    auc_rows,
+    measure_block,
+    threshold_rows,
+    videos_of,
+)
 from fairsweep.results.intervals import RESAMPLES
 from fairsweep.results.places import Place
-from fairsweep.results.scores import Rules, Scored, Scores
+from fairsweep.results.scores import Scores
 from fairsweep.results.thresholds import Flags
+from fairsweep.store.record import Rules
 
 COLUMNS = ("a", "b", "difference", "low", "high")
 # The share of its bias that the bootstrap sees in a gap that is all noise: √2 − 1 in large groups,
@@ -89,7 +98,8 @@ def compare_block(
     with one seed adds no training noise.
     """
     sides = a, replace(b, samples=a.samples)
-    rows_a, rows_b = (dict(zip(k, v.T, strict=True)) for k, v in (s.measure(rules) for s in sides))
+    measured = (measure_block(side, rules) for side in sides)
+    rows_a, rows_b = (dict(zip(own, values.T, strict=True)) for own, values in measured)
     asked = rows_b.keys() & (rows_a if keys is None else keys)
     keys = [key for key in rows_a if key in asked and key.metric not in COUNTS]
     if not keys:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -24,8 +24,8 @@ from fairsweep.metrics.noise import (
 )
 from fairsweep.metrics.rates import Rate, Rates, Tally, gaps
 from fairsweep.metrics.samples import Samples
-from fairsweep.results.block import NO_FLAGS, RowKey, flags_of, videos_of
-from fairsweep.results.thresholds import Flags
+from fairsweep.results.block import RowKey, Scored, videos_of
+from fairsweep.store.record import Rules
 
 RESAMPLES = 1000
 BOUNDS = ("low", "high", "floor")
@@ -39,26 +39,19 @@ Measure = Callable[[Rates, Collection[str]], dict[str, Values]]
 
 
 def block_intervals(
-    scores: NDArray[np.floating],
-    samples: Samples,
-    keys: Sequence[RowKey],
-    *,
-    target_fpr: float,
-    min_group_size: int,
-    given: Mapping[str, Flags] = NO_FLAGS,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
+    block: Scored, keys: Sequence[RowKey], rules: Rules, resamples: int = RESAMPLES, seed: int = 0
 ) -> Values:
-    """Return low, high and floor for each key of one run's block, shaped (keys, 3).
+    """Return low, high and floor for each key of a block's first run, shaped (keys, 3).
 
     Only gaps at a threshold have a floor. Counts, plugins' metrics and undefined values have NaN
     throughout. A key's result does not depend on which other keys are asked for.
     """
+    scores, samples, least = block.scores[0], block.samples, rules.min_group_size
     bounds = np.full((len(keys), 3), np.nan)
     if not len(scores) or not np.isfinite(scores).all():
         return bounds
     unit = units_of(samples)
-    decided = flags_of(scores[None], samples, None, target_fpr, given)
+    decided = block[:1].flags(rules.target_fpr)
     flagged = {name: flags.flagged[0] for name, flags in decided.items() if flags.has_rates[0]}
 
     wanted: dict[tuple[str | None, str | None], set[str]] = defaultdict(set)
@@ -68,7 +61,7 @@ def block_intervals(
             and (decided[key.threshold].has_gaps[0] or not key.is_across_groups)
         ):
             wanted[key.attribute, key.threshold].add(key.metric)
-    tables = {name: Cells(samples, name, min_group_size) for name in {name for name, _ in wanted}}
+    tables = {name: Cells(samples, name, least) for name in {name for name, _ in wanted}}
     for name, cells in tables.items():
         check_size(name, cells, resamples)
 

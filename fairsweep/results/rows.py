@@ -203,7 +203,7 @@ def _kept_intervals(results: SweepResults, run: RunRecord, selection: Selection)
     for place, rows in lacking.groupby(list(PLACE), sort=False):
         names = rows[list(RowKey._fields)].astype(object)
         keys = [RowKey(*row) for row in names.where(names.notna(), None).itertuples(index=False)]
-        found = scores.scored(Place(*place)).bounds(keys, scores.rules)
+        found = scores.bounds(Place(*place), keys)
         known |= zip(rows["position"].tolist(), found.tolist(), strict=True)
     if len(lacking):
         arrays = {"rows": np.array(list(known)), "bounds": np.array(list(known.values()))}

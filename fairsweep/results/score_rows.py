@@ -13,14 +13,15 @@ from fairsweep.config.experiment import EvaluateConfig
 from fairsweep.errors import InputError
 from fairsweep.metrics.arrays import Values
 from fairsweep.metrics.samples import Samples
-from fairsweep.results.block import AUC, RowKey, left_out
+from fairsweep.results.block import AUC, RowKey, Scored, left_out, measure_block
 from fairsweep.results.comparison import COLUMNS, compare_block
-from fairsweep.results.intervals import BOUNDS, RESAMPLES
+from fairsweep.results.intervals import BOUNDS, RESAMPLES, block_intervals
 from fairsweep.results.places import Place, alignment, differing
 from fairsweep.results.score_files import blaming, read_score_file
 from fairsweep.results.score_tables import TabledScores, check_attributes, truth_of
-from fairsweep.results.scores import Rules, Scored, Scores
+from fairsweep.results.scores import Scores
 from fairsweep.results.stored import StoredScores
+from fairsweep.store.record import Rules
 from fairsweep.store.workspace import Workspace
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -55,10 +56,10 @@ def measured_rows(table: pd.DataFrame, options: Options, intervals: bool) -> pd.
     for run in runs:
         for place in run.places():
             block = run.scored(place)
-            keys, (values,) = block.measure(run.rules)
+            keys, (values,) = measure_block(block, run.rules)
             bounds = np.full((len(keys), len(BOUNDS)), np.nan)
             if intervals:
-                bounds = block.bounds(keys, run.rules, **options.resampling)
+                bounds = block_intervals(block, keys, run.rules, **options.resampling)
             numbers = np.column_stack([values, bounds])
             parts.append(_rows(run.names[0], place, keys, numbers, ("value", *BOUNDS)))
             notes += _sample_notes(place, block.samples, options, intervals)

@@ -12,11 +12,12 @@ from fairsweep.data import cells
 from fairsweep.data.attributes import default_attributes, has_attribute, partition, samples_of
 from fairsweep.errors import InputError
 from fairsweep.metrics.samples import Samples
+from fairsweep.results.block import Scored
 from fairsweep.results.places import Place
 from fairsweep.results.score_files import rows_named
 from fairsweep.results.score_runs import check_one_run, names_runs
-from fairsweep.results.scores import DECISION, Rules, Scored, Scores
-from fairsweep.store.record import CLEAN
+from fairsweep.results.scores import DECISION, Scores
+from fairsweep.store.record import CLEAN, Rules
 
 RUN_COLUMNS = ("point", "seed")
 MOST_BLOCKS = 10_000

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from fairsweep.errors import InputError
 from fairsweep.metrics.arrays import Values
-from fairsweep.results.block import RowKey
+from fairsweep.results.block import RowKey, Scored
 from fairsweep.results.measurement import Measurement
 from fairsweep.results.places import Place
-from fairsweep.results.scores import Rules, Scored, Scores
+from fairsweep.results.scores import Scores
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import RunRecord
 from fairsweep.store.workspace import Workspace
@@ -26,7 +26,7 @@ class StoredScores(Scores):
         self.suite = suite = results.record.suites[self.point.suite]
         self._positions = results.positions(self.point.suite)
         names = [{"seed": run.seed} if runs[1:] else {} for run in runs]
-        super().__init__(names, suite.train_on, Rules(suite.target_fpr, suite.min_group_size))
+        super().__init__(names, suite.train_on, suite.rules)
 
     @classmethod
     def finished(cls, results: SweepResults, runs: Sequence[RunRecord]) -> "StoredScores":
@@ -70,7 +70,8 @@ class StoredScores(Scores):
         return Scored(
             np.stack([self.results.scores(run, number, *place[2:]) for run in self.runs[seeds]]),
             self.results.samples(split.table, *split.attributes),
-            np.array([(m.threshold, m.is_on_target) if m else (np.nan, 0) for m in measured]),
+            np.array([m.threshold if m else np.nan for m in measured]),
+            np.array([m is not None and m.is_on_target for m in measured]),
             images=split.conditions[0].view,
         )
 

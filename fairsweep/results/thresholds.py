@@ -42,9 +42,6 @@ class Flags:
         every = np.ones(len(flagged), bool)
         return cls(flagged, every, every)
 
-    def __getitem__(self, runs: slice) -> "Flags":
-        return Flags(self.flagged[runs], self.has_rates[runs], self.has_gaps[runs])
-
 
 def flagged_at_most(reals: ArrayLike, target_fpr: float) -> NDArray[np.int_]:
     """Return how many reals the target allows. 0.29 × 100 is just under 29 in floating point."""

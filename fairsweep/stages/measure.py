@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from fairsweep.data.attributes import samples_of
 from fairsweep.data.pixels import ahead
+from fairsweep.metrics.arrays import Values
 from fairsweep.metrics.catalog import METRICS
-from fairsweep.results.block import measure_block
+from fairsweep.metrics.samples import Samples
+from fairsweep.results.block import RowKey, Scored, measure_block
 from fairsweep.results.measurement import Heads, pack_layout, pack_values, read_scores
 from fairsweep.results.thresholds import degeneracy, matched_threshold
 from fairsweep.stages.context import Context
@@ -98,22 +100,13 @@ class Measure(Stage):
         clean = scores_of(suite.splits[val].conditions[0])
         matched = matched_threshold(clean, samples[val].is_fake, suite.target_fpr)
         flaws = degeneracy(clean, samples[val], suite.target_fpr)
+
+        def rows_of(truth: Samples, condition: Condition) -> tuple[list[RowKey], Values]:
+            return measure_block(Scored(scores_of(condition), truth, matched), suite.rules, extra)
+
         layouts, values = [], []
         for split, truth in zip(suite.splits, samples, strict=True):
-            blocks = list(
-                ahead(
-                    lambda condition, truth=truth: measure_block(  # type: ignore[misc]
-                        scores_of(condition),
-                        truth,
-                        matched=matched,
-                        target_fpr=suite.target_fpr,
-                        min_group_size=suite.min_group_size,
-                        extra=extra,
-                    ),
-                    split.conditions,
-                    context.threads,
-                )
-            )
+            blocks = list(ahead(partial(rows_of, truth), split.conditions, context.threads))
             layouts.append(blocks[0][0])
             values.append(np.stack([block for _, block in blocks], axis=1))
             context.report(len(values) / (len(samples) + 1))

@@ -47,6 +47,11 @@ class DatasetRecord(BaseModel):
     details: list[str] = []
 
 
+class Rules(NamedTuple):
+    target_fpr: float
+    min_group_size: int
+
+
 class Suite(BaseModel):
     """The data that a run was trained and evaluated on, and how it was measured."""
 
@@ -55,6 +60,10 @@ class Suite(BaseModel):
     splits: list[SplitRecord]
     target_fpr: float
     min_group_size: int
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.target_fpr, self.min_group_size)
 
     def index(self, dataset: str, split: str) -> int | None:
         names = [(each.dataset, each.split) for each in self.splits]

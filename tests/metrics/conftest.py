@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 
 from fairsweep.cli import scoring
 from fairsweep.data.attributes import samples_of
-from fairsweep.results.block import measure_block
+from fairsweep.results.block import Scored, measure_block
+from fairsweep.store.record import Rules
 
 
 @pytest.fixture
@@ -38,14 +39,9 @@ def measure():
     """One run's values by (attribute, group, threshold, metric)."""
 
     def run(table, attributes=("gender", "race"), matched=None, min_group_size=1, **more):
-        keys, values = measure_block(
-            table["score"].to_numpy()[None],
-            samples_of(table, attributes),
-            matched=None if matched is None else np.array([matched]),
-            target_fpr=0.1,
-            min_group_size=min_group_size,
-            **more,
-        )
+        at = None if matched is None else np.array([matched])
+        block = Scored(table["score"].to_numpy()[None], samples_of(table, attributes), at)
+        keys, values = measure_block(block, Rules(0.1, min_group_size), **more)
         return dict(zip(keys, values[0], strict=True))
 
     return run

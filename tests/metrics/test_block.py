@@ -15,7 +15,8 @@ from fairsweep.errors import InputError
 from fairsweep.metrics.catalog import BUILT_IN, METRICS, Metric, metric_info
 from fairsweep.metrics.fairfd import fairfd_metrics
 from fairsweep.registry import Registry
-from fairsweep.results.block import left_out, measure_block
+from fairsweep.results.block import Scored, left_out, measure_block
+from fairsweep.store.record import Rules
 
 FOUR = ("dpd", "deodds", "deo", "std")
 
@@ -145,10 +146,10 @@ def test_a_run_does_not_depend_on_its_pack(make_table):
     samples = samples_of(make_table(videos=40), ["gender", "intersection"])
     scores = np.random.default_rng(0).normal(size=(120, 200)).astype(np.float32)
     scores[7, 3], matched = np.nan, np.linspace(-1, 1, 120)
-    settings = {"target_fpr": 0.1, "min_group_size": 5}
-    keys, values = measure_block(scores, samples, matched=matched, **settings)
+    rules = Rules(target_fpr=0.1, min_group_size=5)
+    keys, values = measure_block(Scored(scores, samples, matched), rules)
     for run in (0, 7, 60, 119):
-        alone = measure_block(scores[[run]], samples, matched=matched[[run]], **settings)
+        alone = measure_block(Scored(scores[[run]], samples, matched[[run]]), rules)
         assert alone[0] == keys
         np.testing.assert_allclose(alone[1][0], values[run], atol=1e-12)
     defined = {key.metric for key, value in zip(keys, values[7], strict=True) if value == value}

@@ -7,20 +7,20 @@ from sklearn.metrics import roc_auc_score
 from fairsweep.data.attributes import samples_of
 from fairsweep.errors import InputError
 from fairsweep.metrics.bootstrap import units_of, weighted_auc
-from fairsweep.results.block import RowKey, measure_block
+from fairsweep.results.block import RowKey, Scored, measure_block
 from fairsweep.results.comparison import compare_block
 from fairsweep.results.intervals import block_intervals
-from fairsweep.results.scores import Rules, Scored
+from fairsweep.store.record import Rules
 
-SETTINGS = {"target_fpr": 0.1, "min_group_size": 1}
+RULES = Rules(target_fpr=0.1, min_group_size=1)
 AUC, FPR = RowKey(None, None, None, "auc"), RowKey(None, None, "0.5", "fpr")
 F_FPR = RowKey("gender", None, "0.5", "f_fpr")
 
 
 def intervals(table, keys=None, attributes=("gender", "race"), **more):
     samples, scores = samples_of(table, attributes), table["score"].to_numpy()
-    layout, values = measure_block(scores[None], samples, matched=None, **SETTINGS)
-    bounds = block_intervals(scores, samples, keys or layout, **SETTINGS, **more)
+    layout, values = measure_block(Scored(scores[None], samples), RULES)
+    bounds = block_intervals(Scored(scores[None], samples), keys or layout, RULES, **more)
     values = dict(zip(layout, values[0], strict=True))
     rows = [[values[key], *ends] for key, ends in zip(keys or layout, bounds, strict=True)]
     return pd.DataFrame(
@@ -83,7 +83,7 @@ def test_coverage_and_floor_in_simulation(rho, fprs, over_floor):
     scores = chance[:, video] - rng.random((200, len(video)))
     keys = [F_FPR, RowKey("gender", "f", "0.5", "fpr")]
     low, high, floor = np.transpose(
-        [block_intervals(s, samples, keys, resamples=400, **SETTINGS) for s in scores]
+        [block_intervals(Scored(s[None], samples), keys, RULES, resamples=400) for s in scores]
     )
     truth = np.array([[fprs[1] - fprs[0]], [fprs[0]]])
     assert (((low <= truth) & (truth <= high)).mean(axis=1) >= 0.88).all()
@@ -119,7 +119,7 @@ def test_weighted_auc_agrees_with_scikit_learn(make_table):
 def differences(table, a, b, **more):
     samples = samples_of(table, ["gender"])
     sides = (Scored(np.atleast_2d(scores), samples) for scores in (a, b))
-    keys, values = compare_block(*sides, Rules(**SETTINGS), **more)
+    keys, values = compare_block(*sides, RULES, **more)
     return dict(zip(keys, values[:, 2:], strict=True))
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fairsweep.metrics.samples import Partition, Samples
-from fairsweep.results.block import RowKey
+from fairsweep.results.block import RowKey, Scored
 from fairsweep.results.intervals import block_intervals
 from fairsweep.results.thresholds import (
     degeneracy,
@@ -10,6 +10,7 @@ from fairsweep.results.thresholds import (
     reaches_target,
     surely_above_chance,
 )
+from fairsweep.store.record import Rules
 
 IS_FAKE = np.arange(200) >= 100
 
@@ -70,9 +71,9 @@ def test_chance_is_judged_by_the_interval_that_users_see(videos):
     rng, samples = np.random.default_rng(videos), in_videos(videos)
     runs = rng.normal(size=(60, videos))[:, samples.video.codes] + rng.normal(0, 0.3, (60, 200))
     runs += np.linspace(-1, 4, 60)[:, None] * IS_FAKE
-    key, settings = RowKey(None, None, None, "auc"), {"target_fpr": 0.1, "min_group_size": 1}
+    key, rules = RowKey(None, None, None, "auc"), Rules(target_fpr=0.1, min_group_size=1)
     for run, reason in zip(runs, degeneracy(runs, samples, 0.1), strict=True):
-        low, high, _ = block_intervals(run, samples, [key], **settings)[0]
+        low, high, _ = block_intervals(Scored(run[None], samples), [key], rules)[0]
         auc = (run[IS_FAKE, None] > run[~IS_FAKE]).mean()
         assert reason is None if low > 0.5 else f"{low:.3f} to {high:.3f}" in reason
         assert low > 0.5 or auc <= surely_above_chance(samples)

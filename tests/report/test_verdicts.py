@@ -10,10 +10,10 @@ from fairsweep.report.aim import Aim
 from fairsweep.report.sections.methods import compared
 from fairsweep.report.study import Lineup
 from fairsweep.report.verdicts import collapse, judge, threshold_breaks
-from fairsweep.results.block import RowKey
+from fairsweep.results.block import RowKey, Scored
 from fairsweep.results.places import Place
 from fairsweep.results.score_tables import TabledScores
-from fairsweep.results.scores import Rules, Scored
+from fairsweep.store.record import Rules
 
 EACH = 2000
 HOME, VAL = Place("own"), Place("own", "val")
@@ -36,10 +36,7 @@ EVEN = margins((0.1, 0.1), (0.85, 0.85))
 def detector(*seeds, label="", target_fpr=0.1, elsewhere=(), samples=SAMPLES):
     blocks = {VAL: seeds, HOME: seeds} | {place: [row] for place, row in dict(elsewhere).items()}
     runs = [({"seed": object()}, dict.fromkeys(blocks, pd.DataFrame())) for _ in seeds]
-    found, at_zero = (
-        TabledScores(runs, Rules(target_fpr, 20), []),
-        np.tile([0.0, 1], (len(seeds), 1)),
-    )
+    found, at_zero = TabledScores(runs, Rules(target_fpr, 20), []), np.zeros(len(seeds))
     found.label, found.train_on, found.rows = label, "own", blocks
     for place, rows in blocks.items():
         found.blocks[place] = Scored(np.array(rows), samples, at_zero, images="same")
