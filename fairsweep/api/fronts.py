@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from fairsweep.results.front import Standing, base_standing, summary
+from fairsweep.results.front import Standing, standing, summary
 from fairsweep.results.hypervolume import hypervolume, reference_point
 from fairsweep.results.pick import fronts_of
 from fairsweep.results.sweep import SweepResults
@@ -35,8 +35,8 @@ def described_fronts(results: SweepResults, pick: str | None) -> list[dict[str, 
             },
         }
         for point in each.taken:
-            base = summary(base_standing(results, point.point))
-            listed.append({**described(point), "base": base, **shared})
+            base = standing(results, results.runs_of(results.base_id(point.point)))
+            listed.append({**described(point), "base": summary(base), **shared})
     return listed
 
 

@@ -7,8 +7,8 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fairsweep.metrics.arrays import Values
 from fairsweep.results.block import RowKey
 from fairsweep.results.measurement import Measurement
 from fairsweep.results.places import Place
@@ -19,7 +19,6 @@ from fairsweep.store.record import Criterion, RunRecord
 
 WORST = "worst"
 BROKEN = "a constraint is broken"
-Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -47,17 +46,13 @@ class Standing:
 
 def criterion_places(criterion: Criterion, scores: Scores, split: str) -> list[Place]:
     """Return the places of a split that a criterion names. It counts at the worst of them."""
-    dataset, damage, level = (
-        criterion.dataset or scores.train_on,
-        criterion.perturbation,
-        criterion.level,
-    )
+    dataset = criterion.dataset or scores.train_on
     return [
         place
         for place in scores.places()
-        if damage in (WORST, place.perturbation)
+        if criterion.perturbation in (WORST, place.perturbation)
         and place[:2] == (dataset, split)
-        and level in (None, place.level)
+        and criterion.level in (None, place.level)
     ]
 
 
@@ -106,11 +101,6 @@ def standing(results: SweepResults, runs: Sequence[RunRecord]) -> Standing:
 def standings(results: SweepResults) -> list[Standing]:
     """Return the standing of each point, and then of each base model, which competes too."""
     return [standing(results, runs) for runs in (results.runs_by_point | results.bases).values()]
-
-
-def base_standing(results: SweepResults, point: str) -> Standing:
-    """Return the standing of the unmodified models that a point's runs started from."""
-    return standing(results, results.runs_of(results.base_id(point)))
 
 
 def signs_of(objectives: Sequence[Criterion]) -> Values:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairsweep.results.front import Standing, Values, costs_of, non_dominated, signs_of
+from fairsweep.metrics.arrays import Values
+from fairsweep.results.front import Standing, costs_of, non_dominated, signs_of
 from fairsweep.store.record import Criterion
 
 # The exact volume takes time that grows exponentially with the number of objectives.

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairsweep.errors import InputError
-from fairsweep.results.front import Standing, Values, costs_of, non_dominated, standings
+from fairsweep.metrics.arrays import Values
+from fairsweep.results.front import Standing, costs_of, non_dominated, standings
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import Criterion
 

@@ -54,17 +54,14 @@ def select(suite: Suite, layout: Layout, where: Where) -> Selection:
     parts, positions, offset = [], [], 0
     for split, keys in zip(suite.splits, layout, strict=True):
         places = [(split.dataset, split.split, *condition[:2]) for condition in split.conditions]
-        rows, columns = _kept(places, PLACE, where), _kept(list(keys), RowKey._fields, where)
         listed = list(keys)
+        rows, columns = _kept(places, PLACE, where), _kept(listed, RowKey._fields, where)
         parts += [(*places[row], *listed[column]) for row in rows for column in columns]
-        positions.append(
-            offset
-            + np.add.outer(np.array(rows, np.intp) * len(keys), np.array(columns, np.intp)).ravel()
-        )
+        positions += [offset + row * len(keys) + column for row in rows for column in columns]
         offset += len(places) * len(keys)
     described = pd.DataFrame(parts, columns=list(DESCRIBING))
     text = {name: "str" for name in DESCRIBING if name != "level"}
-    return Selection(described.astype({**text, "level": "int64"}), np.concatenate(positions))
+    return Selection(described.astype({**text, "level": "int64"}), np.array(positions, np.intp))
 
 
 def chosen_runs(results: SweepResults, where: Where) -> list[RunRecord]:
@@ -79,9 +76,8 @@ def chosen_runs(results: SweepResults, where: Where) -> list[RunRecord]:
     tests = {key: wanted for key, wanted in where.items() if key not in DESCRIBING}
 
     if "point" in tests:
-        names = (
-            tests["point"] if isinstance(tests["point"], list | tuple | set) else [tests["point"]]
-        )
+        asked = tests["point"]
+        names = asked if isinstance(asked, list | tuple | set) else [asked]
         tests["point"] = [results.find_point(BASE).id if matches(BASE, n) else n for n in names]
         runs = [*runs, *(run for own in results.bases.values() for run in own)]
 
@@ -116,12 +112,8 @@ def _blank_measurement(results: SweepResults, suite: str) -> Measurement:
     """Return a failed run's rows: those of a finished one, or else AUC's, with no values."""
     alike = (run for run in results.record.runs if results.points[run.point].suite == suite)
     splits = results.record.suites[suite].splits
-    only_auc = Measurement(
-        tuple({AUC: 0} for _ in splits),
-        [np.zeros((len(split.conditions), 1)) for split in splits],
-        np.nan,
-        None,
-    )
+    zeros = [np.zeros((len(split.conditions), 1)) for split in splits]
+    only_auc = Measurement(tuple({AUC: 0} for _ in splits), zeros, np.nan, None)
     like = next(filter(None, map(results.measurement, alike)), only_auc)
     is_count = ([key.metric in COUNTS for key in keys] for keys in like.layout)
     return replace(like, values=list(map(np.where, is_count, like.values, repeat(np.nan))))
@@ -153,16 +145,11 @@ def result_rows(
     if not finished:
         return pd.DataFrame(columns=list(COLUMNS))
     rows = pd.concat([selection.described for selection in starts]).take(np.concatenate(picks))
+    rows = rows.reset_index(drop=True)
     of_run = np.repeat(np.arange(len(finished)), list(map(len, values)))
-    identities = pd.DataFrame(
-        {
-            "point": [run.point for run in finished],
-            "seed": [run.seed for run in finished],
-            "params": [results.points[run.point].params for run in finished],
-        }
-    )
-    parts = (identities.take(of_run), rows)
-    table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    identities = [(run.point, run.seed, results.points[run.point].params) for run in finished]
+    runs_named = pd.DataFrame(identities, columns=["point", "seed", "params"]).take(of_run)
+    table = pd.concat([runs_named.reset_index(drop=True), rows], axis=1)
     table["value"] = np.concatenate(values)
     for number, name in enumerate(BOUNDS):
         table[name] = np.concatenate(bounds)[:, number] if intervals else np.nan
@@ -190,14 +177,11 @@ def _kept_intervals(results: SweepResults, run: RunRecord, selection: Selection)
     key = f"intervals/{run.measure.partition('/')[2]}"
     stamp = digest_of([INTERVALS_VERSION, header and header.stamp])
     known: dict[int, list[float]] = {}
-    try:
+    with suppress(MissingEntry):
         entry = store.read(key)
         if entry.info["of"] == stamp:
-            known = dict(
-                zip(entry.arrays["rows"].tolist(), entry.arrays["bounds"].tolist(), strict=True)
-            )
-    except MissingEntry:
-        pass
+            kept = entry.arrays
+            known |= zip(kept["rows"].tolist(), kept["bounds"].tolist(), strict=True)
     lacking = selection.described.assign(position=selection.positions)
     lacking = lacking[~lacking["position"].isin(known)]
     for place, rows in lacking.groupby(list(PLACE), sort=False):

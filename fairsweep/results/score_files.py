@@ -167,8 +167,7 @@ def _decisions(table: pd.DataFrame) -> pd.Series:
     text = table["flagged"]
     found = cells.map_distinct(text, lambda cell: DECISIONS.get(cells.group_name(cell)), "boolean")
     if (is_wrong := found.isna() & text.notna()).any():
-        cause = (
-            f"`flagged` cannot be {text[is_wrong].iloc[0]!r:.60}: {rows_named(table[is_wrong])}."
-        )
+        wrong = table[is_wrong]
+        cause = f"`flagged` cannot be {wrong['flagged'].iloc[0]!r:.60}: {rows_named(wrong)}."
         raise InputError(cause, "Write 1 or 0, true or false, or yes or no; or rename the column.")
     return found

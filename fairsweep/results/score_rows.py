@@ -76,7 +76,7 @@ def read_side(
     file = Path(side)
     found: Scores
     if isinstance(side, str) and file.suffix.lower() not in TABLE_SUFFIXES and not file.is_file():
-        found = StoredScores.named(Workspace(None if workspace is None else Path(workspace)), side)
+        found = StoredScores.named(Workspace(workspace), side)
     else:
         table = read_score_file(file, **reading)
         with blaming(side):
@@ -99,9 +99,8 @@ def compared_rows(a: Scores, b: Scores, options: Options) -> pd.DataFrame:
         notes += [
             f"The sides disagree on `{name}`; A's is used." for name in differing(truth, other)
         ]
-        samples = truth_of(
-            truth.join(other[other.columns.difference(truth.columns)]), options.attributes
-        )
+        only_in_b = other[other.columns.difference(truth.columns)]
+        samples = truth_of(truth.join(only_in_b), options.attributes)
         blocks = []
         for side, own in zip((a, b), pair, strict=True):
             with blaming(side.label):

@@ -2,11 +2,10 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from fairsweep.data.attributes import samples_of
@@ -33,7 +32,7 @@ class SweepResults:
     def __init__(self, workspace: Workspace, record: SweepRecord) -> None:
         self.workspace, self.record = workspace, record
         self.store = workspace.store(record.store)
-        self.table = lru_cache(maxsize=16)(self._table)
+        self.table = lru_cache(maxsize=16)(partial(read_table, self.store))
         self.samples = lru_cache(maxsize=16)(self._samples)
         self.positions = lru_cache(maxsize=16)(self._positions)
         self._scores = lru_cache(maxsize=256)(self._read_scores)
@@ -142,9 +141,8 @@ class SweepResults:
 
     def notes(self, *, brief: bool = False) -> list[str]:
         """Return what a reader must know. `brief` is for one who sees the objectives alone."""
-        datasets = [
-            item for suite in self.record.suites.values() for item in suite.datasets.items()
-        ]
+        suites = self.record.suites.values()
+        datasets = [item for suite in suites for item in suite.datasets.items()]
         synthetic = dict.fromkeys(name for name, dataset in datasets if dataset.synthetic)
         notes = [SYNTHETIC_NOTE.format(", ".join(synthetic))] if synthetic else []
         notes += [f"{name}: {note}" for name, dataset in datasets for note in dataset.notes]
@@ -177,6 +175,3 @@ class SweepResults:
 
     def _samples(self, table: Key, *attributes: str) -> Samples:
         return samples_of(self.table(table), attributes)
-
-    def _table(self, key: Key) -> pd.DataFrame:
-        return read_table(self.store, key)
