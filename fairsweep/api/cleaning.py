@@ -53,10 +53,8 @@ def clean(
         records = [space.record(name) for name in dict.fromkeys([*forget, *space.names()])]
         kept = [record for record in records if record.name not in forget]
         found: list[tuple[Store, Leftovers]] = []
-        for location in {
-            space.store(each).location for each in (None, *(r.store for r in records))
-        }:
-            store = space.store(location)
+        stores = map(space.store, (None, *(record.store for record in records)))
+        for location, store in {each.location: each for each in stores}.items():
             store.check()
             own = [record for record in kept if space.store(record.store).location == location]
             found.append((store, leftovers(space, store, own, STAGE_NAMES)))

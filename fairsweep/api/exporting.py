@@ -11,13 +11,7 @@ from fairsweep.errors import InputError, suggest
 from fairsweep.export.bundle import bundle
 from fairsweep.export.description import CARD, PLUGIN, Description, check_exportable, describe
 from fairsweep.export.destination import DESCRIPTION, ONNX, ONNX_WEIGHTS, WEIGHTS, Destination
-from fairsweep.export.folder import (
-    INDEX_CSV,
-    INDEX_JSON,
-    folder_name,
-    write_index,
-    write_model,
-)
+from fairsweep.export.folder import INDEX_CSV, INDEX_JSON, folder_name, write_index, write_model
 from fairsweep.results.pick import Front, fronts_of
 from fairsweep.results.sweep import SweepResults
 from fairsweep.stages.rescoring import FLOAT32, in_float32, scored_in
@@ -94,9 +88,7 @@ class _Writer:
         names += [f"{MLFLOW}/MLmodel"] if MLFLOW in formats else []
         files = [f"{folder_name(run)}/{name}" for run in runs for name in names]
         destination.check(destination.folder / file for file in (INDEX_JSON, INDEX_CSV, *files))
-        self._log = None
-        if MLFLOW in formats:
-            self._log = ModelLog(results, runs, register)
+        self._log = ModelLog(results, runs, register) if MLFLOW in formats else None
 
     def write(self, run: RunRecord, about: Description) -> str | None:
         """Write one run's folder, and return its MLflow model's URI if it has one."""

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairsweep.api.sweeps import open_sweep
 from fairsweep.results.rows import Where, result_rows, score_table
-from fairsweep.results.sweep import SweepResults
-from fairsweep.store.workspace import Workspace
 
 
 def results(
@@ -21,7 +20,7 @@ def results(
     `where` maps columns and swept keys to a value, or to a list of values. What a reader should
     know about the data is in the table's `attrs["notes"]`.
     """
-    sweep = SweepResults.open(Workspace(workspace), name)
+    sweep = open_sweep(name, workspace)
     rows = result_rows(sweep, where, intervals=intervals)
     rows.attrs["notes"] = [*sweep.notes(), *sweep.losses]
     return rows
@@ -34,4 +33,4 @@ def scores(
 
     The images are clean unless `where` names a perturbation or a level.
     """
-    return score_table(SweepResults.open(Workspace(workspace), name), where or {})
+    return score_table(open_sweep(name, workspace), where or {})

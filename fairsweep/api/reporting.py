@@ -15,8 +15,6 @@ from fairsweep.results.sweep import SweepResults
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.attachments import attach_report
 
-StrPath = str | Path
-
 
 @dataclass(frozen=True)
 class Reported:
@@ -34,13 +32,13 @@ class Reported:
 
 def report(
     *names: str,
-    out: StrPath,
+    out: str | Path,
     scores: ScoreFiles = (),
     pick: str = KNEE,
     images: bool = False,
     umap: bool = False,
     attach: bool = True,
-    workspace: StrPath | None = None,
+    workspace: str | Path | None = None,
     on_section: Callable[[str], None] = lambda title: None,
 ) -> Reported:
     """Write the page, figures and tables of some sweeps; by default, of the latest.

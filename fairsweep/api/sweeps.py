@@ -4,11 +4,10 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from fairsweep.api import reading
 from fairsweep.data.tables import write_csv
 from fairsweep.errors import InputError
 from fairsweep.files import OutputFile
-from fairsweep.results.rows import Where, result_rows
+from fairsweep.results.rows import Where, result_rows, score_table
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.workspace import Workspace
 
@@ -17,7 +16,7 @@ def sweep_names(workspace: Path | None) -> list[str]:
     return Workspace(workspace).names()
 
 
-def open_sweep(name: str | None, workspace: Path | None) -> SweepResults:
+def open_sweep(name: str | None, workspace: str | Path | None) -> SweepResults:
     return SweepResults.open(Workspace(workspace), name)
 
 
@@ -36,7 +35,7 @@ def save(
         raise InputError("--csv and --scores name the same file.", "Give each its own.", csv)
     scores_file, rows_file = (f and OutputFile(f, overwrite=overwrite) for f in (scores, csv))
     if scores_file:
-        table = reading.scores(sweep.record.name, where=where, workspace=sweep.workspace.folder)
+        table = score_table(sweep, where)
         with scores_file.writing() as file:
             write_csv(table, file)
         say(f"Wrote {scores}.")

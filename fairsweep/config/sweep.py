@@ -62,10 +62,8 @@ class Range(Settings):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if (
-            sum(kind is not None for kind in (self.log, self.uniform, self.integer, self.choice))
-            != 1
-        ):
+        kinds = (self.log, self.uniform, self.integer, self.choice)
+        if sum(kind is not None for kind in kinds) != 1:
             raise ValueError("give exactly one of log, uniform, int and choice")
         if self.choice is None and self.extremes[0] > self.extremes[1]:
             raise ValueError("write the range as [low, high]")

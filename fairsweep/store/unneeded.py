@@ -77,9 +77,8 @@ def _recorded(record: SweepRecord) -> Iterator[Key]:
     outputs = set()
     for run in record.runs:
         yield from filter(None, (run.base, run.weights, run.head, run.measure, run.base_measure))
-        outputs |= {
-            (each, record.points[run.point].suite) for each in (run.outputs, run.base_outputs)
-        }
+        suite_id = record.points[run.point].suite
+        outputs |= {(run.outputs, suite_id), (run.base_outputs, suite_id)}
     for model, suite_id in outputs:
         for split in record.suites[suite_id].splits:
             yield from (output_key(model, condition.view) for condition in split.conditions)

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from fairsweep.errors import InputError, suggest
 from fairsweep.files import replacing
 from fairsweep.store.entries import Store, check_format
@@ -26,7 +24,7 @@ class DamagedRecord(InputError):
 
 
 class Workspace:
-    def __init__(self, folder: str | Path | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         folder = folder or os.environ.get("FAIRSWEEP_WORKSPACE") or "workspace"
         self.folder = Path(folder).expanduser().absolute()
         self.cache = self.folder / "cache"
@@ -82,7 +80,7 @@ class Workspace:
             values = json.loads(file.read_bytes())
             check_format(values["format"], file)
             return SweepRecord.model_validate(values)
-        except (ValueError, KeyError, TypeError, ValidationError):
+        except (ValueError, KeyError, TypeError):
             fix = "Launch the sweep again; its results are still in the store."
             raise DamagedRecord("the sweep's record is damaged.", fix, file) from None
 
@@ -108,14 +106,12 @@ class Workspace:
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / "launch.lock")
         try:
-            lock.acquire(blocking=False)
+            held = lock.acquire(blocking=False)
         except Timeout:
             on_wait()
-            lock.acquire()
-        try:
+            held = lock.acquire()
+        with held:
             yield
-        finally:
-            lock.release()
 
     def _launches(self, name: str) -> dict[str, Any]:
         try:
