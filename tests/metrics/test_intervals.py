@@ -78,7 +78,7 @@ def test_coverage_and_floor_in_simulation(rho, fprs, over_floor):
     rng = np.random.default_rng(0)
     video = np.repeat(np.arange(200), rng.integers(3, 30, 200))
     table = pd.DataFrame({"label": 0, "video": video, "gender": np.where(video < 80, "f", "m")})
-    samples, mean = samples_of(table, ["gender"]), np.repeat(fprs, [80, 120])
+    samples, mean = samples_of(table.astype({"video": str}), ["gender"]), np.repeat(fprs, [80, 120])
     chance = rng.beta(mean * (1 / rho - 1), (1 - mean) * (1 / rho - 1), (200, 200))
     scores = chance[:, video] - rng.random((200, len(video)))
     keys = [F_FPR, RowKey("gender", "f", "0.5", "fpr")]
