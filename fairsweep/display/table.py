@@ -44,10 +44,6 @@ class Cell:
         return cls(text, mean, {"sd": sd})
 
     @classmethod
-    def blank(cls) -> "Cell":
-        return cls("", math.nan)
-
-    @classmethod
     def count(cls, count: int | None) -> "Cell":
         return cls(UNDEFINED, math.nan) if count is None else cls(f"{count:,}", count)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -60,14 +60,12 @@ class Answers:
     evidence: Table | str
 
 
-def answers_of(study: Study) -> Iterator[Answers]:
-    for sweep in study.sweeps:
-        for choice in sweep.choices:
-            yield _answers(sweep.title(choice), sweep, choice, study.rule)
+def answers_of(study: Study) -> list[Answers]:
+    return [_answers(sweep, each, study.rule) for sweep in study.sweeps for each in sweep.choices]
 
 
-def _answers(title: str, sweep: Swept, choice: Choice, rule: str) -> Answers:
-    point, aim = choice.point, sweep.aim(choice.point)
+def _answers(sweep: Swept, choice: Choice, rule: str) -> Answers:
+    title, point, aim = sweep.title(choice), choice.point, sweep.aim(choice.point)
     aimed = tuple(aim.places if aim else [point.home])
     rulings = {}
     for places in dict.fromkeys([aimed, *((place,) for place in _places(point))]):

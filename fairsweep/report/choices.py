@@ -91,10 +91,9 @@ class Swept:
             return self.name
         return f"{self.name}, {provenance_of(choice.rivals)}"
 
-    def family_text(self, family: Family, held: Collection[str] = ()) -> str:
-        """Name a family by what its points share, and by the `held` numeric axes of its best."""
-        free = set(self.numeric) - set(held)
-        label = self._label(family.best, without=free)
+    def family_text(self, family: Family, free: Collection[str] | None = None) -> str:
+        """Name a family by its best, less the `free` axes; by default, less all numeric ones."""
+        label = self._label(family.best, without=free or self.numeric)
         return f"{label} on {family.best.backbone}" if BACKBONE in self.axes else label
 
     def aim(self, contender: Scores) -> Aim | None:

@@ -8,6 +8,7 @@ from fairsweep.results.front import Standing, standing
 from fairsweep.results.measurement import Measurement
 from fairsweep.results.stored import StoredScores
 from fairsweep.results.sweep import SweepResults
+from fairsweep.stages.plugins import load_plugins
 from fairsweep.store.record import RunRecord
 
 
@@ -33,6 +34,9 @@ class Trained(StoredScores):
         found = standing(self.results, self.runs)
         is_whole = self.seeds == len(self.results.runs_of(self.point.id))
         return found if is_whole else replace(found, flaw="a seed failed or has not finished")
+
+    def load_plugins(self) -> None:
+        load_plugins(self.point.plugins, self.results.store.read_bytes, self.results.store.cache)
 
     def _measured(self, condition: int) -> Sequence[Measurement | None]:
         return self.measurements if condition else self._clean

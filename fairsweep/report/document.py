@@ -51,7 +51,7 @@ class Document:
         self.study = study
         self.files: dict[str, bytes] = {}
         self._names: set[str] = set()
-        self._warning = " ".join(_warnings(study))
+        self._warning = " ".join(study.warnings)
         self.answers = [(each, self._item(each.evidence)) for each in answers_of(study)]
         self.sections = []
         with styled():
@@ -70,7 +70,6 @@ class Document:
         )
         return environment.get_template("page.html.jinja").render(
             study=self.study,
-            warnings=list(_warnings(self.study)),
             notes=list(dict.fromkeys(self.study.notes)),
             answers=self.answers,
             sections=self.sections,
@@ -121,13 +120,6 @@ class Document:
             ]
             if floats:
                 yield section.title, floats
-
-
-def _warnings(study: Study) -> Iterator[str]:
-    if study.synthetic:
-        yield f"Synthetic data ({', '.join(study.synthetic)}): not a result on real faces."
-    if study.leaking:
-        yield f"Leaks between splits were allowed ({', '.join(study.leaking)})."
 
 
 def _csv(frame: pd.DataFrame) -> bytes:

@@ -28,7 +28,7 @@ COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#5
 # One fewer than the colours, so that a colour's next use has another marker.
 MARKERS = "soD^vPX"
 FLOOR_COLOUR, FAINT = "#f5eed8", "#9a9a9a"
-FLOOR_LABEL = "Below the noise floor"
+UNJOINED: dict[str, Any] = {"linestyle": ""}
 MOST_SERIES = 10
 DPI = 150
 CHARACTERS_PER_INCH = 14
@@ -106,16 +106,11 @@ def look(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
 
 
-def swatch(**style: Any) -> Artist:
-    return Line2D([], [], **style)
-
-
-def floor_swatch() -> dict[str, Artist]:
-    return {FLOOR_LABEL: Patch(color=FLOOR_COLOUR)}
-
-
-def add_legend(figure: Figure, entries: Mapping[str, Artist]) -> None:
+def add_legend(figure: Figure, styles: Mapping[str, Any], *, has_floor: bool = False) -> None:
     """Put the legend above the panels, in as many columns as fit, and make room for it."""
+    entries: dict[str, Artist] = {label: Line2D([], [], **style) for label, style in styles.items()}
+    if has_floor:
+        entries["Below the noise floor"] = Patch(color=FLOOR_COLOUR)
     width = figure.get_figwidth()
     labels = [wrapped(label, min(width - 1, 3.6)) for label in entries]
     longest = max(len(line) for label in labels for line in label.splitlines() or [""])

@@ -14,7 +14,6 @@ from fairsweep.report.contenders import Trained
 from fairsweep.report.study import Lineup, Study
 from fairsweep.stages.embed import Embed
 from fairsweep.stages.inputs import DamageInputs
-from fairsweep.stages.plugins import load_plugins
 from fairsweep.stages.train import reconstructions_key
 from fairsweep.store.entries import MissingEntry
 from fairsweep.store.keys import output_key
@@ -66,7 +65,7 @@ class Inspector:
 
     def damaged(self, row: int) -> dict[str, dict[int, Pixels]]:
         """Return one image by kind of damage and level, as evaluation made it."""
-        self._load_plugins()
+        self.method.load_plugins()
         (image,), digest = self.originals([row]), self.table["digest"].iloc[row]
         ladders: dict[str, dict[int, Pixels]] = {}
         for name, level, view in self._split.conditions[1:]:
@@ -133,14 +132,11 @@ class Inspector:
     def _split_of(self, dataset: str, split: str) -> Any:
         return next(s for s in self.method.suite.splits if (s.dataset, s.split) == (dataset, split))
 
-    def _load_plugins(self) -> None:
-        load_plugins(self.method.point.plugins, self._store.read_bytes, self._store.cache)
-
     @cached_property
     def _runner(self) -> "Runner":
         from fairsweep.stages.weights import load_runner
 
-        self._load_plugins()
+        self.method.load_plugins()
         return load_runner(self._store, self._run.weights, self._run.head)
 
     def _pixels(self, rows: Rows) -> Pixels:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairsweep.display.text import metric_text, value_text
-from fairsweep.results.block import HALF, MATCHED, RowKey
+from fairsweep.results.block import RowKey
 from fairsweep.results.places import Place
 
 SHORT_KEYS = {
@@ -24,7 +24,6 @@ METHOD_NAMES = {
     "group_dro": "GroupDRO",
 }
 BASE = "Base model"
-THRESHOLDS = {MATCHED: "at the matched threshold", HALF: "at 0.5"}
 
 
 def settings_text(values: Mapping[str, Any]) -> str:

@@ -10,7 +10,6 @@ from fairsweep.metrics.samples import UNKNOWN
 from fairsweep.report.aim import Aim
 from fairsweep.report.contenders import Trained
 from fairsweep.results.comparison import Difference, difference_columns
-from fairsweep.stages.plugins import load_plugins
 
 # Fewer than for built-in metrics, since each resample of each seed is a call of the plugin.
 RESAMPLES = 200
@@ -20,15 +19,14 @@ def plugin_difference(before: Trained, after: Trained, aim: Aim) -> Difference:
     """Return what `compare_block` would, if it knew the metric. The plugin may raise anything."""
     values = [aim.values(side)[:, None] for side in (before, after)]
     resampled = [_resampled(side, aim)[None] for side in (before, after)]
-    return Difference(
-        *difference_columns(values, resampled, before.names == after.names)[0].tolist()
-    )
+    (columns,) = difference_columns(values, resampled, before.names == after.names).tolist()
+    return Difference(*columns)
 
 
 def _resampled(point: Trained, aim: Aim) -> Values:
     """Return the mean over seeds on each resample. Equal images meet equal resamples."""
-    store, key, scored = point.results.store, aim.key, aim.scored(point)
-    load_plugins(point.point.plugins, store.read_bytes, store.cache)
+    key, scored = aim.key, aim.scored(point)
+    point.load_plugins()
     kind = METRICS[key.metric]
     metric = kind(kind.Config.parse(point.point.config["evaluate"].get(key.metric, {})))
     samples, unit = scored.samples, units_of(scored.samples)

@@ -8,6 +8,7 @@ from typing import Any
 
 from fairsweep.display.text import counted
 from fairsweep.errors import InputError
+from fairsweep.report import figures
 from fairsweep.report.choices import Swept
 from fairsweep.report.contenders import Trained, provenance_of
 from fairsweep.report.names import settings_text
@@ -74,15 +75,19 @@ class Study:
         ]
         suites = (suite for results in sweeps for suite in results.record.suites.values())
         self.datasets = [item for suite in suites for item in suite.datasets.items()]
-        self.synthetic = list(dict.fromkeys(n for n, each in self.datasets if each.synthetic))
         self.leaking = list(dict.fromkeys(n for n, each in self.datasets if each.leaks))
+        self.warnings = []
+        if synthetic := ", ".join(dict.fromkeys(n for n, each in self.datasets if each.synthetic)):
+            self.warnings.append(f"Synthetic data ({synthetic}): not a result on real faces.")
+        if self.leaking:
+            self.warnings.append(f"Leaks between splits were allowed ({', '.join(self.leaking)}).")
         self._numbers: dict[Any, int] = {}
         self.lineups = self._lineups(outside)
         self.notes += [f"{each.label}: {note}" for each in outside for note in each.notes]
 
-    def number(self, contender: Scores) -> int:
-        """Return the method's place in the palette, which is the same in every figure."""
-        return self._numbers.setdefault(_identity(contender), len(self._numbers))
+    def look(self, contender: Scores) -> dict[str, Any]:
+        """Return the method's colour and marker, which are the same in every figure."""
+        return figures.look(self._numbers.setdefault(_identity(contender), len(self._numbers)))
 
     def limited(self, items: Sequence[Any], most: int, what: str) -> list[Any]:
         if len(items) > most:
@@ -108,19 +113,14 @@ class Study:
             for backbone, own in _joined({k: list(v.values()) for k, v in by_backbone.items()}):
                 origin, rest = provenance_of(own), [backbone, settings_text(varied)]
                 unknown = ", ".join(each.label for each in guests if not each.is_training_known)
-                name, title = (
-                    ", ".join(filter(None, [start, *rest]))
-                    for start in (
-                        origin,
-                        f"{origin} (not known of {unknown})" if unknown else origin,
-                    )
-                )
+                hedged = f"{origin} (not known of {unknown})" if unknown else origin
+                name, title = (", ".join(filter(None, [text, *rest])) for text in (origin, hedged))
                 methods = [*self.limited(own, MOST_METHODS, f"methods {title}"), *guests]
                 _tell_apart(methods)
                 aim = aims[own[0].results.record.name](own[0])
                 lineups.append(Lineup(name, title, train_on, methods, aim.key if aim else None))
                 for each in methods:
-                    self.number(each)
+                    self.look(each)
         return self.limited(lineups, MOST_LINEUPS, "pairs of training set and backbone")
 
 

@@ -17,11 +17,10 @@ from fairsweep.display.text import metric_text, value_text
 from fairsweep.report import figures
 from fairsweep.report.choices import PRUNING, Swept
 from fairsweep.report.contenders import Trained
-from fairsweep.report.figures import MOST_SERIES, Plot, swatch
+from fairsweep.report.figures import MOST_SERIES, Plot
 from fairsweep.report.names import BASE, SHORT_KEYS
 from fairsweep.report.study import Study
 from fairsweep.results.block import AUC, MATCHED, RowKey
-from fairsweep.results.places import Place
 
 GAPS = ("f_fpr", "f_meo", "f_dp", "f_oae")
 POOLED = (AUC, RowKey(None, None, MATCHED, "fpr"), RowKey(None, None, MATCHED, "tpr"))
@@ -30,6 +29,8 @@ LOGARITHMIC_FROM = 30
 # Without its yellow end, which is lost against the floor.
 SHADES = ListedColormap(colormaps["viridis"](np.linspace(0, 0.85, 256)))
 CHOSEN = {"marker": "*", "markersize": 13, "markeredgecolor": "white", "markeredgewidth": 0.5}
+CROSS: dict[str, Any] = {"marker": "+", "markersize": 9, "color": "black"}
+GREY: dict[str, Any] = {"color": "#555555", "linestyle": ""}
 
 
 @dataclass(frozen=True)
@@ -54,13 +55,9 @@ def build(study: Study) -> Iterator[Plot]:
             for suite in dict.fromkeys(each.best.train_on for each in found):
                 own = [each for each in found if each.best.train_on == suite]
                 own = study.limited(own, MOST_SERIES, f"curves along {axis} of {sweep.name}")
-                home = own[0].best.home
-                attributes = own[0].best.attributes(home)[:MOST_ATTRIBUTES]
-                keys = [RowKey(a, None, MATCHED, gap) for gap in GAPS for a in attributes]
-                floors = own[0].best.floors(home, keys)
-                drawing = _Drawing(sweep.name, axis, own, home, attributes, floors)
+                drawing = _Drawing(sweep.name, axis, own)
                 yield drawing.along_axis()
-                if attributes:
+                if drawing.attributes:
                     yield drawing.against_auc()
 
 
@@ -68,49 +65,31 @@ def _series(study: Study, sweep: Swept, axis: str) -> Iterator[Series]:
     for family in sweep.families:
         line = family.slice([axis], sweep.numeric)
         points = sorted(line or family.points, key=lambda point: point.point.params[axis])
-        base, params = sweep.base_of(family.best), family.best.point.params
+        best, params = family.best, family.best.point.params
         if axis == PRUNING and params[axis]:
             points[:0] = [p for p in sweep.points if p.point.params == params | {axis: 0}]
         if len({point.point.params[axis] for point in points}) > 1:
-            held = [other for other in sweep.numeric if line and other != axis]
-            label = sweep.family_text(family, held)
-            look = figures.look(study.number(family.best))
-            yield Series(
-                label,
-                points,
-                family.best,
-                None if base is family.best else base,
-                line is not None,
-                look,
-            )
+            label = sweep.family_text(family, [axis] if line else None)
+            base = None if sweep.base_of(best) is best else sweep.base_of(best)
+            yield Series(label, points, best, base, line is not None, study.look(best))
 
 
-@dataclass(frozen=True)
 class _Drawing:
-    sweep: str
-    axis: str
-    series: list[Series]
-    place: Place
-    attributes: list[str]
-    floors: dict[RowKey, float]
-
-    @property
-    def name(self) -> str:
-        return SHORT_KEYS.get(self.axis, self.axis)
-
-    @property
-    def values(self) -> list[float]:
-        return sorted({x for each in self.series for x in each.x(self.axis)})
-
-    @property
-    def where(self) -> str:
-        return f"On {self.place.dataset}/{self.place.split}, in percent, at the matched threshold."
+    def __init__(self, sweep: str, axis: str, series: list[Series]) -> None:
+        self.sweep, self.axis, self.series = sweep, axis, series
+        self.name = SHORT_KEYS.get(axis, axis)
+        self.values = sorted({x for each in series for x in each.x(axis)})
+        first = series[0].best
+        self.place = first.home
+        self.where = f"On {self.place.name}, in percent, at the matched threshold."
+        self.attributes = first.attributes(self.place)[:MOST_ATTRIBUTES]
+        self.gaps = [[RowKey(a, None, MATCHED, gap) for a in self.attributes] for gap in GAPS]
+        self.floors = first.floors(self.place, [key for row in self.gaps for key in row])
 
     def along_axis(self) -> Plot:
-        layout = [[RowKey(a, None, MATCHED, gap) for a in self.attributes] for gap in GAPS]
-        layout.append([RowKey(a, None, None, "es_auc") for a in self.attributes])
-        layout = [list(POOLED[: len(self.attributes) or None]), *filter(None, layout)]
-        columns = len(layout[0]) if not self.attributes else len(self.attributes)
+        columns = len(self.attributes) or len(POOLED)
+        es_aucs = [RowKey(a, None, None, "es_auc") for a in self.attributes]
+        layout = [row for row in (list(POOLED[:columns]), *self.gaps, es_aucs) if row]
         figure, grid = figures.panels(len(layout), columns, (2.6, 1.35), sharex=True)
         _scale(grid[0, 0], self.values)
         data = []
@@ -125,11 +104,11 @@ class _Drawing:
                 axes.set_axis_off()
         for axes in grid[-1]:
             axes.set_xlabel(self.name)
-        legend = {each.label: swatch(**each.look) for each in self.series}
-        legend["Chosen on validation"] = swatch(color="#555555", linestyle="", **CHOSEN)
+        legend = {each.label: each.look for each in self.series}
+        legend["Chosen on validation"] = GREY | CHOSEN
         if any(each.base for each in self.series):
-            legend[BASE] = swatch(color="#555555", linestyle="--", linewidth=0.9)
-        figures.add_legend(figure, legend | (figures.floor_swatch() if self.floors else {}))
+            legend[BASE] = GREY | {"linestyle": "--", "linewidth": 0.9}
+        figures.add_legend(figure, legend, has_floor=bool(self.floors))
         is_cloud = not all(each.is_line for each in self.series)
         spread = "The other axes vary too." if is_cloud else "Bands are one sd over seeds."
         title = f"Each metric against {self.name} in {self.sweep}"
@@ -153,7 +132,7 @@ class _Drawing:
                 axes.scatter(x, y, size, shades, marker=each.look["marker"], linewidths=0, zorder=3)
                 if each.base:
                     base = [100 * each.base.mean(self.place, k) for k in (AUC, key)]
-                    axes.plot(*base, marker="+", color="black", markersize=9, zorder=4)
+                    axes.plot(*base, zorder=4, **CROSS)
                 data += rows
             figures.shade_floor(axes, self.floors[key])
             axes.set_title(figures.wrapped(f"{metric_text(key.metric)}, {key.attribute}", 2.2))
@@ -164,16 +143,14 @@ class _Drawing:
         bar.set_label(self.name, rotation=90 if len(self.name) > 1 else 0)
         shown = figures.thinned(self.values, 16)
         bar.set_ticks([ranks[value] for value in shown], labels=list(map(value_text, shown)))
-        grey: dict[str, Any] = {"color": "#555555", "linestyle": ""}
-        legend = {each.label: swatch(**each.look | grey) for each in self.series}
+        legend = {each.label: each.look | GREY for each in self.series}
         if any(each.base for each in self.series):
-            legend[BASE] = swatch(marker="+", markersize=9, color="black", linestyle="")
-        figures.add_legend(figure, legend | figures.floor_swatch())
+            legend[BASE] = CROSS | figures.UNJOINED
+        figures.add_legend(figure, legend, has_floor=True)
         title = f"Each gap against AUC as {self.name} varies in {self.sweep}"
         caption = f"{self.where} Means over seeds; lower right is better."
-        return Plot(
-            f"trade-off {self.axis} {self.sweep}", title, caption, figure, pd.DataFrame(data)
-        )
+        name = f"trade-off {self.axis} {self.sweep}"
+        return Plot(name, title, caption, figure, pd.DataFrame(data))
 
     def _row(self, series: Series, point: Trained, key: RowKey) -> dict[str, Any]:
         return {
@@ -209,13 +186,10 @@ def _scale(axes: Axes, values: Sequence[float]) -> None:
     is_wide = positive and values[0] >= 0 and positive[-1] >= LOGARITHMIC_FROM * positive[0]
     # Even draws from 0 up also span a wide ratio, but their median lies in the middle.
     if is_wide and np.median(positive) < positive[-1] / 4:
-        low, high = np.log10([positive[0], positive[-1]])
+        ends = [positive[0], positive[-1]]
+        low, high = np.log10(ends)
         powers = (10 ** np.arange(np.ceil(low - 1e-9), high + 1e-9)).tolist()
-        ticks = (
-            powers[:: math.ceil(len(powers) / 3)]
-            if len(powers) > 1
-            else [positive[0], positive[-1]]
-        )
+        ticks = powers[:: math.ceil(len(powers) / 3)] if len(powers) > 1 else ends
         if values[0] == 0:
             axes.set_xscale("symlog", linthresh=positive[0], linscale=(high - low) / 5)
             ticks = [0, *ticks]

@@ -45,8 +45,7 @@ def _plot(sweep: Swept, family: Family) -> Plot:
         _heatmap(axes, data[data["metric"] == row_text(key)], aim, best.point.id)
         floor = f"; noise floor {percent(floors[key], '.1f')}" if floors[key] >= 0 else ""
         axes.set_title(figures.wrapped(f"{row_text(key)}, %{floor}", 3.8))
-    held = [axis for axis in sweep.numeric if grid and axis not in (RATIO, ITERATIONS)]
-    about = sweep.family_text(family, held)
+    about = sweep.family_text(family, [RATIO, ITERATIONS] if grid else None)
     figure.suptitle(figures.wrapped(about, figure.get_figwidth() - 1), size=9.5)
     caption = (
         f"On {places_text(places)}, mean over seeds"

@@ -13,7 +13,7 @@ from fairsweep.config.experiment import INTERSECTION
 from fairsweep.data.attributes import partition
 from fairsweep.report import figures
 from fairsweep.report.contenders import Trained
-from fairsweep.report.figures import Plot, swatch
+from fairsweep.report.figures import UNJOINED, Plot
 from fairsweep.report.inspecting import UNREADABLE, Inspector, featured, unreadable_remark
 from fairsweep.report.study import Lineup, Study
 
@@ -66,12 +66,11 @@ def _plots(study: Study, lineup: Lineup, methods: list[Trained], attribute: str)
             parts.append(pd.DataFrame({"features": label, **about, "x": x, "y": y}))
         for axes in grid.flat[len(features) :]:
             axes.set_axis_off()
-        legend = {name: swatch(linestyle="", **figures.look(i)) for i, name in enumerate(names)}
-        figures.add_legend(figure, legend)
+        figures.add_legend(figure, {n: figures.look(i) | UNJOINED for i, n in enumerate(names)})
         sizes = np.bincount(groups)
         chance = (sizes * (sizes - 1)).sum() / (len(rows) * (len(rows) - 1))
         caption = (
-            f"{len(rows)} images of {home.dataset}/{home.split}, first seed. Each title gives the "
+            f"{len(rows)} images of {home.name}, first seed. Each title gives the "
             f"share of an image's {NEIGHBOURS} nearest neighbours, in the features themselves, "
             f"that are of its group; chance is {chance:.0%}. A refitted head changes the features "
             "only by the channels that it masks."

@@ -12,9 +12,10 @@ from fairsweep.display.table import Cell, Column, Row, Table
 from fairsweep.display.text import counted
 from fairsweep.metrics.arrays import Values
 from fairsweep.report import figures
+from fairsweep.report.aim import key_of
 from fairsweep.report.choices import BACKBONE, Choice, Swept
 from fairsweep.report.contenders import Trained
-from fairsweep.report.figures import FAINT, MOST_SERIES, Plot, swatch
+from fairsweep.report.figures import FAINT, MOST_SERIES, Plot
 from fairsweep.report.names import BASE, row_text, settings_text
 from fairsweep.report.study import Study
 from fairsweep.results.block import AUC, RowKey
@@ -58,21 +59,15 @@ class Dimension(NamedTuple):
 def build(study: Study) -> Iterator[Plot | Table]:
     for sweep in study.sweeps:
         for choice in sweep.choices:
-            name, dimensions = sweep.title(choice), _dimensions(sweep, choice.point)
+            dimensions = _dimensions(sweep, choice.point)
             yield _plot(study, sweep, choice, dimensions)
             if choice.front:
-                yield _table(name, sweep, choice, dimensions)
+                yield _table(sweep, choice, dimensions)
 
 
 def _dimensions(sweep: Swept, point: Trained) -> list[Dimension]:
     found = [
-        Dimension(
-            o.label,
-            RowKey(o.attribute, o.group, o.threshold, o.metric),
-            number,
-            o.dataset,
-            o.perturbation == CLEAN,
-        )
+        Dimension(o.label, key_of(o), number, o.dataset, o.perturbation == CLEAN)
         for number, o in enumerate(sweep.objectives)
     ]
     if len(found) == 1:
@@ -94,12 +89,12 @@ def _plot(study: Study, sweep: Swept, choice: Choice, dimensions: Sequence[Dimen
     }
     families = [family for family in sweep.families if family.best in rivals]
     named = families if len(families) <= MOST_SERIES else []
-    looks = {p: figures.look(study.number(family.best)) for family in named for p in family.points}
+    looks = {p: study.look(family.best) for family in named for p in family.points}
     for point in (choice.baseline, choice.point):
-        looks.setdefault(point, figures.look(study.number(point)))
+        looks.setdefault(point, study.look(point))
     first, *others = dimensions
     figure, grid = figures.panels(len(others), 2, (3.9, 3.0), sharex="row", sharey=True)
-    floor_legend = {}
+    has_floor = False
     for row, second in zip(grid, others, strict=True):
         row[0].plot(*next(_coordinates(choice.front, (second, first), "val")), color=FAINT)
         for axes, split in zip(row, SPLITS, strict=True):
@@ -108,7 +103,7 @@ def _plot(study: Study, sweep: Swept, choice: Choice, dimensions: Sequence[Dimen
             axes.set(title=SPLITS[split], xlabel=figures.wrapped(f"{second.label}, %", 3.6))
             floor = choice.point.floors(second.place(choice.point, split), [second.key])[second.key]
             if second.is_clean and floor >= 0:
-                floor_legend = figures.floor_swatch()
+                has_floor = True
                 axes.axvspan(0, 100 * floor, color=figures.FLOOR_COLOUR, zorder=0, linewidth=0)
         if axes.get_xlim()[0] < 0:
             axes.set_xlim(0, None)
@@ -123,15 +118,12 @@ def _plot(study: Study, sweep: Swept, choice: Choice, dimensions: Sequence[Dimen
         "other": ("Beaten on validation", usual),
         "flawed": ("Degenerate or ruled out", usual),
     }
-    legend = {
-        label: swatch(linestyle="", **look | ROLES[role])
-        for role, (label, look) in entries.items()
-        if roles[role]
-    }
+    legend = {label: look | ROLES[role] for role, (label, look) in entries.items() if roles[role]}
     for family in named if len(named) > 1 else ():
         if family.best is not choice.baseline:
-            legend[sweep.family_text(family)] = swatch(linestyle="", ms=5, **looks[family.best])
-    figures.add_legend(figure, legend | floor_legend)
+            legend[sweep.family_text(family)] = looks[family.best] | ROLES["front"]
+    unjoined = {label: style | figures.UNJOINED for label, style in legend.items()}
+    figures.add_legend(figure, unjoined, has_floor=has_floor)
     name = sweep.title(choice)
     data = [
         {"point": point.point.id, "label": point.label, "role": role, "split": split}
@@ -189,7 +181,7 @@ def _number(axes: Axes, choice: Choice, dimensions: Sequence[Dimension], split: 
             axes.annotate(str(number), position, size=7.5, color="#333333", **offset)  # type: ignore[arg-type]
 
 
-def _table(name: str, sweep: Swept, choice: Choice, dimensions: Sequence[Dimension]) -> Table:
+def _table(sweep: Swept, choice: Choice, dimensions: Sequence[Dimension]) -> Table:
     def row(label: str, point: Trained) -> Row:
         cells = [Cell(point.point.id, point.point.id)]
         for number, split in enumerate(SPLITS):
@@ -197,7 +189,7 @@ def _table(name: str, sweep: Swept, choice: Choice, dimensions: Sequence[Dimensi
             cells += [Cell.of(each, with_spread=True) for each in values]
         return Row("", label, cells)
 
-    front = choice.front
+    name, front = sweep.title(choice), choice.front
     shown = figures.thinned(range(len(front)), MOST_ROWS)
     is_listed = choice.baseline is choice.point
     rows = [] if is_listed else [row(_baseline_text(choice), choice.baseline)]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairsweep.report import figures
 from fairsweep.report.contenders import Trained
-from fairsweep.report.figures import MOST_SERIES, Plot, swatch
+from fairsweep.report.figures import MOST_SERIES, Plot
 from fairsweep.report.study import Lineup, Study
 
 PANELS = {
@@ -16,22 +16,17 @@ PANELS = {
     "align/total": ("Decoupling and alignment", "Loss"),
 }
 MOST_MARKERS = 20
+Curves = dict[str, pd.DataFrame]
 
 
 def build(study: Study) -> Iterator[Plot]:
     for lineup in study.lineups:
         curves = {m: _curves(m) for m in lineup.methods if isinstance(m, Trained)}
-        drawn: dict[str, dict[Trained, pd.DataFrame]] = {name: {} for name in PANELS}
-        for name, shown in drawn.items():
-            for method, own in curves.items():
-                # A method that starts from another's model repeats that model's curve.
-                if name in own and not any(own[name].equals(other) for other in shown.values()):
-                    shown[method] = own[name]
-        if drawn := {name: shown for name, shown in drawn.items() if shown}:
-            yield _plot(study, lineup, curves, drawn)
+        if any(own.keys() & PANELS for own in curves.values()):
+            yield _plot(study, lineup, curves)
 
 
-def _curves(method: Trained) -> dict[str, pd.DataFrame]:
+def _curves(method: Trained) -> Curves:
     """Return each loss term's mean and deviation over seeds, by epoch."""
     runs = list(map(method.results.curves, method.runs))
     return {
@@ -44,23 +39,24 @@ def _curves(method: Trained) -> dict[str, pd.DataFrame]:
     }
 
 
-def _plot(
-    study: Study,
-    lineup: Lineup,
-    curves: dict[Trained, dict[str, pd.DataFrame]],
-    drawn: dict[str, dict[Trained, pd.DataFrame]],
-) -> Plot:
+def _plot(study: Study, lineup: Lineup, curves: dict[Trained, Curves]) -> Plot:
+    drawn: dict[str, dict[Trained, pd.DataFrame]] = {}
+    for name in PANELS:
+        for method, own in curves.items():
+            # A method that starts from another's model repeats that model's curve.
+            if name in own and not any(map(own[name].equals, drawn.get(name, {}).values())):
+                drawn.setdefault(name, {})[method] = own[name]
     methods = [method for method in curves if any(method in shown for shown in drawn.values())]
     methods = study.limited(methods, MOST_SERIES, f"loss curves {lineup.title}")
     figure, (row,) = figures.panels(1, len(drawn), (2.8, 2.2))
     for axes, (name, shown) in zip(row, drawn.items(), strict=True):
         for method in filter(shown.__contains__, methods):
-            curve, look = shown[method], figures.look(study.number(method))
+            curve, look = shown[method], study.look(method)
             look["markevery"] = -(-len(curve) // MOST_MARKERS)
             figures.draw_band(axes, curve.index, curve.to_dict("records"), scale=1, **look)
         axes.set(title=PANELS[name][0], ylabel=PANELS[name][1], xlabel="Epoch")
         axes.locator_params("x", integer=True, nbins=5, min_n_ticks=1)
-    figures.add_legend(figure, {m.label: swatch(**figures.look(study.number(m))) for m in methods})
+    figures.add_legend(figure, {m.label: study.look(m) for m in methods})
     named = {(m.label, name): curve for m, own in curves.items() for name, curve in own.items()}
     data = pd.concat(named, names=["method", "term"]).reset_index()
     caption = (

@@ -20,17 +20,18 @@ from fairsweep.display.table import (
 )
 from fairsweep.display.text import metric_text
 from fairsweep.metrics.catalog import BUILT_IN, FAIRFD
-from fairsweep.report.names import THRESHOLDS
 from fairsweep.report.study import Lineup, Study
 from fairsweep.report.verdicts import COLLAPSED, LEVELLED, collapse, levelled_down
-from fairsweep.results.block import AUC, RowKey
+from fairsweep.results.block import AUC, HALF, MATCHED, RowKey
 from fairsweep.results.comparison import paired
 from fairsweep.results.places import Place
 from fairsweep.results.scores import Scores
 
+THRESHOLDS = {MATCHED: "at the matched threshold", HALF: "at 0.5"}
 STUBS = ("Data set", "Method")
 FAIRFD_GROUPS = ("Naive", "Approach-averaged", "Utility-regularised")
 FLOOR_ROW = "Noise floor"
+BLANK = Cell("", math.nan)
 RANKING = (
     f"Best in bold and second underlined; {TIED} marks the two where their paired 95 % interval "
     "includes 0."
@@ -48,46 +49,28 @@ DEGENERACY = f" {DEGENERATE} marks a degenerate model, which is not ranked."
 
 def comparison(study: Study) -> Iterator[Table]:
     for lineup in study.lineups:
-        for threshold, at in THRESHOLDS.items():
-            yield compared(
-                lineup,
-                f"methods {threshold} {lineup.name}",
-                f"Methods {at}, {lineup.title}",
-                headline_keys(lineup, threshold),
-            )
+        yield from headline_tables(lineup, "methods", "Methods")
 
 
 def stability(study: Study) -> Iterator[Table]:
     for whole in study.lineups:
         lineup = replace(whole, methods=[m for m in whole.methods if m.seeds > 1])
-        for threshold, at in THRESHOLDS.items() if lineup.methods else ():
-            gaps = ("f_fpr", "f_meo", "f_dp", "f_oae")
+        seeds = " or ".join(map(str, sorted({method.seeds for method in lineup.methods})))
+        caption = f"In percent: mean (standard deviation) over {seeds} seeds. {FLOORS}"
+        gaps = ("f_fpr", "f_meo", "f_dp", "f_oae")
+        for threshold, name, title in _thresholds(lineup, "stability", "Stability"):
             keys = [*(_key(a, threshold, gap) for a in lineup.attributes() for gap in gaps), AUC]
-            seeds = " or ".join(map(str, sorted({method.seeds for method in lineup.methods})))
-            yield _table(
-                lineup,
-                f"stability {threshold} {lineup.name}",
-                f"Stability {at}, {lineup.title}",
-                f"In percent: mean (standard deviation) over {seeds} seeds. {FLOORS}",
-                keys,
-                with_spread=True,
-            )
+            yield _table(lineup, name, title, caption, keys, with_spread=True)
 
 
 def fairfd(study: Study) -> Iterator[Table]:
-    for lineup in study.lineups:
-        attributes = lineup.attributes()
-        for threshold, at in THRESHOLDS.items() if attributes else ():
-            attribute = "race" if "race" in attributes else attributes[0]
-            table = _table(
-                lineup,
-                f"fairfd {threshold} {lineup.name}",
-                f"FairFD's metrics by {attribute} {at}, {lineup.title}",
-                f"As fractions, mean over seeds. {RANKING} {FLOORS}",
-                [*(_key(attribute, threshold, metric) for metric in FAIRFD), AUC],
-                ranked=True,
-                fraction=True,
-            )
+    caption = f"As fractions, mean over seeds. {RANKING} {FLOORS}"
+    for lineup in filter(Lineup.attributes, study.lineups):
+        attribute = "race" if "race" in lineup.attributes() else lineup.attributes()[0]
+        heading = f"FairFD's metrics by {attribute}"
+        for threshold, name, title in _thresholds(lineup, "fairfd", heading):
+            keys = [*(_key(attribute, threshold, metric) for metric in FAIRFD), AUC]
+            table = _table(lineup, name, title, caption, keys, ranked=True, fraction=True)
             table.columns = [
                 column._replace(group=FAIRFD_GROUPS[number // 4]) if column.group else column
                 for number, column in enumerate(table.columns)
@@ -95,15 +78,22 @@ def fairfd(study: Study) -> Iterator[Table]:
             yield table
 
 
-def headline_keys(lineup: Lineup, threshold: str) -> list[RowKey]:
+def headline_tables(lineup: Lineup, kind: str, heading: str) -> Iterator[Table]:
     metrics = ("f_fpr", "f_dp", "es_auc")
-    by_attribute = [_key(a, threshold, metric) for a in lineup.attributes() for metric in metrics]
-    return [*by_attribute, AUC, _key(None, threshold, "fpr")]
+    for threshold, name, title in _thresholds(lineup, kind, heading):
+        keys = [_key(a, threshold, metric) for a in lineup.attributes() for metric in metrics]
+        yield compared(lineup, name, title, [*keys, AUC, _key(None, threshold, "fpr")])
 
 
 def compared(lineup: Lineup, name: str, title: str, keys: Sequence[RowKey]) -> Table:
     caption = f"In percent, mean over seeds. {RANKING} {FLOORS}"
     return _table(lineup, name, title, caption, keys, ranked=True)
+
+
+def _thresholds(lineup: Lineup, kind: str, heading: str) -> Iterator[tuple[str, str, str]]:
+    """Yield each threshold with its table's name and title, unless there is no method to show."""
+    for threshold, at in THRESHOLDS.items() if lineup.methods else ():
+        yield threshold, f"{kind} {threshold} {lineup.name}", f"{heading} {at}, {lineup.title}"
 
 
 def _key(attribute: str | None, threshold: str, metric: str) -> RowKey:
@@ -140,7 +130,7 @@ def _table(
         known = [column[column >= 0] for column in floors.T]
         if any(map(len, known)):
             medians = [np.median(each, keepdims=True) if len(each) else None for each in known]
-            shown = [Cell.blank() if each is None else Cell.of(each, **style) for each in medians]
+            shown = [BLANK if each is None else Cell.of(each, **style) for each in medians]
             rows.append(Row(block, FLOOR_ROW, shown))
     reasons = {extra for row in rows for cell in row.cells for extra in cell.extras}
     for reason, (mark, meaning) in UNRANKED.items():

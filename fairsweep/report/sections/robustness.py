@@ -8,7 +8,7 @@ import pandas as pd
 from fairsweep.display.text import metric_text
 from fairsweep.metrics.catalog import BUILT_IN
 from fairsweep.report import figures
-from fairsweep.report.figures import MOST_SERIES, Plot, swatch
+from fairsweep.report.figures import MOST_SERIES, Plot
 from fairsweep.report.sections.faces import damage_samples
 from fairsweep.report.study import Lineup, Study
 from fairsweep.results.block import AUC, MATCHED, REMATCHED, RowKey
@@ -27,19 +27,15 @@ def build(study: Study) -> Iterator[Plot | str]:
     is_drawn = False
     for lineup in study.lineups:
         for clean in lineup.tests():
-            damaged = {
-                method: [p for p in method.places() if p.level and p[:2] == clean[:2]]
-                for method in lineup.methods
-            }
-            if methods := [method for method, places in damaged.items() if places]:
-                methods = study.limited(
-                    methods, MOST_SERIES, f"methods under damage {lineup.title}"
-                )
-                places = list(dict.fromkeys(p for method in methods for p in damaged[method]))
-                yield _plot(study, lineup, methods, clean, places)
+            if methods := [method for method in lineup.methods if _damaged(method, clean)]:
+                yield _plot(study, lineup, clean, methods)
                 is_drawn = True
     if is_drawn:
         yield from damage_samples(study)
+
+
+def _damaged(method: Scores, clean: Place) -> list[Place]:
+    return [place for place in method.places() if place.level and place[:2] == clean[:2]]
 
 
 def _rows(gap: RowKey | None) -> dict[RowKey, str]:
@@ -55,9 +51,9 @@ def _rows(gap: RowKey | None) -> dict[RowKey, str]:
     return rows | {RowKey(None, None, MATCHED, "fpr"): "Pooled FPR, %\nmatched"}
 
 
-def _plot(
-    study: Study, lineup: Lineup, methods: Sequence[Scores], clean: Place, places: list[Place]
-) -> Plot:
+def _plot(study: Study, lineup: Lineup, clean: Place, methods: Sequence[Scores]) -> Plot:
+    methods = study.limited(methods, MOST_SERIES, f"methods under damage {lineup.title}")
+    places = dict.fromkeys(place for method in methods for place in _damaged(method, clean))
     rows = _rows(lineup.gap)
     kinds = list(dict.fromkeys(place.perturbation for place in places))
     figure, grid = figures.panels(len(rows), len(kinds), (2.0, 1.4), sharex="col", sharey="row")
@@ -74,8 +70,7 @@ def _plot(
                     | {"floor": floors[place][key]}
                     for place in own
                 ]
-                look = figures.look(study.number(method))
-                figures.draw_band(axes, [place.level for place in own], found, **look)
+                figures.draw_band(axes, [place.level for place in own], found, **study.look(method))
                 data += found
             levels = [place.level for place in ladder]
             floor = 100 * np.array([floors[place][key] for place in ladder])
@@ -88,9 +83,8 @@ def _plot(
         if key.threshold and key.metric in BUILT_IN:
             axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     figure.align_ylabels()
-    legend = {method.label: swatch(**figures.look(study.number(method))) for method in methods}
     has_floor = any(floor >= 0 for floor in floors[clean].values())
-    figures.add_legend(figure, legend | (figures.floor_swatch() if has_floor else {}))
+    figures.add_legend(figure, {m.label: study.look(m) for m in methods}, has_floor=has_floor)
     caption = (
         f"Level 0 is the clean image. Bands are one standard deviation over seeds; the floor is "
         f"that of {methods[0].label}. The matched threshold is fixed on clean validation images, "

@@ -9,13 +9,13 @@ from fairsweep.config.experiment import INTERSECTION
 from fairsweep.display.table import Cell, Column, Row, Table
 from fairsweep.report import figures
 from fairsweep.report.contenders import provenance_of
-from fairsweep.report.figures import MOST_SERIES, Plot, swatch
-from fairsweep.report.names import THRESHOLDS
-from fairsweep.report.sections.methods import STUBS, compared, headline_keys
+from fairsweep.report.figures import MOST_SERIES, UNJOINED, Plot
+from fairsweep.report.sections.methods import STUBS, headline_tables
 from fairsweep.report.study import Lineup, Study
 from fairsweep.results.block import AUC, RowKey
 
 MOST_GROUPS = 16
+ACROSS = "Trained on one attribute (rows) and judged on each (columns)"
 
 
 def build(study: Study) -> Iterator[Plot | Table]:
@@ -47,11 +47,10 @@ def _plot(study: Study, lineup: Lineup, keys: list[RowKey]) -> Plot:
                 | figures.summary(method.values(place, key))
                 for key in keys
             ]
-            x = np.arange(len(keys)) + (number - (len(methods) - 1) / 2) * 0.7 / max(
-                len(methods), 4
-            )
+            shift = (number - (len(methods) - 1) / 2) * 0.7 / max(len(methods), 4)
+            x = np.arange(len(keys)) + shift
             mean, sd = (100 * np.array([row[name] for row in rows]) for name in ("mean", "sd"))
-            look = figures.look(study.number(method))
+            look = study.look(method)
             axes.vlines(x, mean - sd, mean + sd, color=look["color"], linewidth=0.9)
             axes.plot(x, mean, linestyle="", markersize=4.5, **look)
             data += rows
@@ -61,8 +60,7 @@ def _plot(study: Study, lineup: Lineup, keys: list[RowKey]) -> Plot:
     labels = [figures.wrapped(key.group or "", 7.5 / len(keys), hyphens=True) for key in keys]
     grid[-1, 0].set_xticks(range(len(keys)), labels)
     grid[-1, 0].set_xlim(-0.5, len(keys) - 0.5)
-    looks = {method.label: figures.look(study.number(method)) for method in methods}
-    figures.add_legend(figure, {k: swatch(linestyle="", **look) for k, look in looks.items()})
+    figures.add_legend(figure, {method.label: study.look(method) | UNJOINED for method in methods})
     caption = "Bars are one standard deviation over seeds. A group needs both reals and fakes."
     title = f"AUC in each group, {lineup.title}"
     return Plot(f"subgroups {lineup.name}", title, caption, figure, pd.DataFrame(data))
@@ -85,14 +83,7 @@ def _across_attributes(study: Study) -> Iterator[Table]:
         for choice in sweep.choices:
             methods = [family.best for family in sweep.families if family.best in choice.rivals]
             if len({method.point.config["train"]["groups"] for method in methods}) > 1:
-                train_on = choice.point.train_on
                 own = list(dict.fromkeys([choice.baseline, *methods]))
-                lineup = Lineup(sweep.name, sweep.name, train_on, list(own), None)
-                for threshold, at in THRESHOLDS.items():
-                    yield compared(
-                        lineup,
-                        f"attributes {threshold} {sweep.name}",
-                        f"Trained on one attribute (rows) and judged on each (columns) {at}, "
-                        f"in {sweep.name}, {provenance_of(own)}",
-                        headline_keys(lineup, threshold),
-                    )
+                title = f"in {sweep.name}, {provenance_of(own)}"
+                lineup = Lineup(sweep.name, title, choice.point.train_on, list(own), None)
+                yield from headline_tables(lineup, "attributes", ACROSS)
