@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 from pathlib import Path
-from typing import NamedTuple
 
 from fairsweep.data import images
 from fairsweep.export.description import installed
@@ -12,14 +11,8 @@ from fairsweep.export.destination import DESCRIPTION, ONNX, ONNX_WEIGHTS
 REQUIRED = ("onnxruntime", "numpy", "pandas", "pillow", "opencv-python-headless")
 
 
-class Bundle(NamedTuple):
-    package: Path
-    data: Path
-    requirements: list[str]
-
-
-def bundle(model: Path, into: Path) -> Bundle:
-    """Gather what scores with the `model.onnx` in the folder `model`."""
+def bundle(model: Path, into: Path) -> tuple[Path, Path, list[str]]:
+    """Gather the package, data and requirements that score with the `model.onnx` in `model`."""
     scorer = Path(__file__).with_name("standalone.py").read_bytes()
     sources = {
         "__init__.py": scorer.replace(f"from {images.__name__} ".encode(), b"from .images "),
@@ -36,4 +29,4 @@ def bundle(model: Path, into: Path) -> Bundle:
         if (model / name).exists():
             shutil.copyfile(model / name, data / name)
     versions = installed(REQUIRED)
-    return Bundle(package, data, [f"{n}=={versions[n]}" if n in versions else n for n in REQUIRED])
+    return package, data, [f"{n}=={versions[n]}" if n in versions else n for n in REQUIRED]

@@ -9,21 +9,18 @@ from fairsweep.display.text import mean_text, metric_text, percent
 from fairsweep.export.description import Description
 from fairsweep.metrics.catalog import BUILT_IN
 from fairsweep.results.block import MATCHED, REMATCHED, RowKey
-from fairsweep.results.measurement import Measurement
-from fairsweep.store.record import Suite
+from fairsweep.results.places import Place
+from fairsweep.results.stored import StoredScores
 
 POOLED = ("n_real", "n_fake", "auc", "tpr", "fpr")
 GAPS = ("f_fpr", "f_meo", "f_oae", "f_dp", "es_auc")
 
 
-def model_card(about: Description, suite: Suite, measurement: Measurement) -> str:
-    results = _Results(suite, measurement)
+def model_card(about: Description, scores: StoredScores) -> str:
+    clean = [place for place in scores.places() if not place.level]
+    overview = [[place.name, *_cells(scores, place, POOLED)] for place in clean]
     # Test where there is one: validation chose the model, and so flatters it.
-    shown = [
-        number
-        for number, split in enumerate(suite.splits)
-        if split.split == "test" or suite.index(split.dataset, "test") is None
-    ]
+    shown = [p for p in clean if p.split == "test" or Place(p.dataset) not in clean]
     parts = [
         f"# Deepfake detector {about.point}, seed {about.seed}",
         *(f"> {escape(warning)}" for warning in about.warnings),
@@ -33,8 +30,8 @@ def model_card(about: Description, suite: Suite, measurement: Measurement) -> st
         "Percent, at the model's threshold and in float32; – is undefined. These are one run's "
         "values, with no intervals: `fairsweep results --intervals` gives them. Validation chose "
         "the model and the threshold, so expect the test values.",
-        results.overview(),
-        *(part for number in shown for part in results.details(number)),
+        _table(["Split", *map(metric_text, POOLED)], overview),
+        *(part for place in shown for part in _details(scores, place)),
         "## Limits",
         "The threshold holds for images like the validation images. On other cameras, crops, "
         "compression or forgery methods, measure the rates again. The groups are the data's own "
@@ -79,52 +76,38 @@ def _usage(about: Description) -> Iterator[str]:
     )
 
 
-class _Results:
-    def __init__(self, suite: Suite, measurement: Measurement) -> None:
-        self._suite, self._measurement = suite, measurement
-
-    def overview(self) -> str:
-        rows = [
-            [f"{split.dataset}/{split.split}", *self._cells(number, POOLED)]
-            for number, split in enumerate(self._suite.splits)
-        ]
-        return _table(["Split", *map(metric_text, POOLED)], rows)
-
-    def details(self, number: int) -> Iterator[str]:
-        split = self._suite.splits[number]
-        place = escape(f"{split.dataset}/{split.split}")
-        if split.attributes:
-            yield f"### By group, {place}"
-            keys = self._measurement.layout[number]
-            groups = [key[:2] for key in keys if key.metric == "n_real" and key.group is not None]
-            rows = [[*map(str, group), *self._cells(number, POOLED, *group)] for group in groups]
-            yield _table(["Attribute", "Group", *map(metric_text, POOLED)], rows)
-            rows = [[name, *self._cells(number, GAPS, name)] for name in split.attributes]
-            yield _table(["Attribute", *map(metric_text, GAPS)], rows)
-            least = self._suite.min_group_size
-            yield f"A gap leaves out groups with under {least} images of the class that it needs."
-        if split.conditions[1:]:
-            yield f"### Under damage, {place}"
-            yield self._damaged(number)
-            yield (
-                "Damage can push the FPR towards 0, and every FPR gap with it. A rematched gap "
-                "sets the threshold again on the damaged images."
-            )
-
-    def _damaged(self, number: int) -> str:
-        split = self._suite.splits[number]
+def _details(scores: StoredScores, place: Place) -> Iterator[str]:
+    if attributes := scores.attributes(place):
+        yield f"### By group, {escape(place.name)}"
+        groups = [k[:2] for k in scores.keys(place) if k.metric == "n_real" and k.group is not None]
+        rows = [[*map(str, group), *_cells(scores, place, POOLED, *group)] for group in groups]
+        yield _table(["Attribute", "Group", *map(metric_text, POOLED)], rows)
+        rows = [[name, *_cells(scores, place, GAPS, name)] for name in attributes]
+        yield _table(["Attribute", *map(metric_text, GAPS)], rows)
+        least = scores.rules.min_group_size
+        yield f"A gap leaves out groups with under {least} images of the class that it needs."
+    ladder = [other for other in scores.places() if other[:2] == place[:2]]
+    if ladder[1:]:
+        yield f"### Under damage, {escape(place.name)}"
         columns = {metric_text(name): _key(name) for name in POOLED[2:]}
-        for attribute in split.attributes[-1:]:
+        for attribute in attributes[-1:]:
             columns[f"F_FPR ({attribute})"] = _key("f_fpr", attribute)
             columns["Rematched"] = RowKey(attribute, None, REMATCHED, "f_fpr")
-        ladders = [map(mean_text, self._measurement.ladder(number, k)) for k in columns.values()]
-        rows = [[*c[:2], *cells] for c, *cells in zip(split.conditions, *ladders, strict=True)]
-        return _table(["Damage", "Level", *columns], rows)
+        cells = {p: [mean_text(scores.mean(p, key)) for key in columns.values()] for p in ladder}
+        lines = [[p.perturbation, str(p.level), *own] for p, own in cells.items()]
+        yield _table(["Damage", "Level", *columns], lines)
+        yield (
+            "Damage can push the FPR towards 0, and every FPR gap with it. A rematched gap "
+            "sets the threshold again on the damaged images."
+        )
 
-    def _cells(self, number: int, metrics: Sequence[str], *group: str | None) -> Iterator[str]:
-        for metric in metrics:
-            value = self._measurement.ladder(number, _key(metric, *group))[0]
-            yield f"{value:,.0f}" if metric.startswith("n_") else mean_text(value)
+
+def _cells(
+    scores: StoredScores, place: Place, metrics: Sequence[str], *group: str | None
+) -> Iterator[str]:
+    for metric in metrics:
+        value = scores.mean(place, _key(metric, *group))
+        yield f"{value:,.0f}" if metric.startswith("n_") else mean_text(value)
 
 
 def _key(metric: str, attribute: str | None = None, group: str | None = None) -> RowKey:

@@ -14,6 +14,7 @@ from fairsweep.data.tables import write_csv
 from fairsweep.export.card import model_card
 from fairsweep.export.description import CARD, PLUGIN, Description
 from fairsweep.export.destination import DESCRIPTION, WEIGHTS, Destination
+from fairsweep.results.stored import StoredScores
 from fairsweep.results.sweep import SweepResults
 from fairsweep.results.weights import stored_weights
 from fairsweep.store.record import RunRecord
@@ -28,12 +29,10 @@ def folder_name(run: RunRecord) -> str:
 
 def write_model(results: SweepResults, run: RunRecord, about: Description, into: Path) -> None:
     """Write the weights, `model.json` and the card into a new folder."""
-    store, measurement = results.store, results.measurement(run)
-    assert measurement is not None
     into.mkdir()
     if about.plugin:
-        (into / PLUGIN).write_bytes(store.read_bytes(f"plugin/{about.plugin}"))
-    state = dict(stored_weights(store, run.weights, run.head).arrays)
+        (into / PLUGIN).write_bytes(results.store.read_bytes(f"plugin/{about.plugin}"))
+    state = dict(stored_weights(results.store, run.weights, run.head).arrays)
     if "head.weight" in state:
         # So that code which knows nothing of the mask gives the same scores.
         state["head.weight"] = np.where(state["mask"] == 0, 0, state["head.weight"])
@@ -41,7 +40,7 @@ def write_model(results: SweepResults, run: RunRecord, about: Description, into:
     (into / WEIGHTS).write_bytes(content)
     _write_seen(results, run, into)
     (into / DESCRIPTION).write_text(about.model_dump_json(indent=2), encoding="utf-8")
-    (into / CARD).write_text(model_card(about, results.suite(run), measurement), encoding="utf-8")
+    (into / CARD).write_text(model_card(about, StoredScores(results, [run])), encoding="utf-8")
 
 
 def _write_seen(results: SweepResults, run: RunRecord, into: Path) -> None:

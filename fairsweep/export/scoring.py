@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -25,13 +24,6 @@ from fairsweep.stages.plugins import load_plugins
 
 Image = str | PathLike[str] | Pixels
 PRECISIONS = ("float32", "bfloat16", "auto")
-
-
-class Scored(NamedTuple):
-    """`scores` is NaN for the images in `unreadable`, which gives the reason by position."""
-
-    scores: NDArray[np.float32]
-    unreadable: dict[int, str]
 
 
 class ExportedModel:
@@ -73,11 +65,12 @@ class ExportedModel:
     def flagged(self, scores: NDArray[np.floating]) -> NDArray[np.bool_]:
         return np.asarray(scores, np.float64) >= self.threshold
 
-    def score_readable(self, images: Sequence[Image]) -> Scored:
-        """Like `score`, but go on past the files that cannot be read."""
+    def score_readable(self, images: Sequence[Image]) -> tuple[NDArray[np.float32], dict[int, str]]:
+        """Like `score`, but give NaN for unreadable files, and also their reasons by position."""
         if isinstance(images, str | PathLike):
             raise InputError("this is one path.", "Give a list of images.", str(images))
-        runner, scored = self._runner, Scored(np.full(len(images), np.nan, np.float32), {})
+        runner, scores = self._runner, np.full(len(images), np.nan, np.float32)
+        unreadable: dict[int, str] = {}
 
         def decode(start: int) -> dict[int, Pixels]:
             decoded = {}
@@ -85,12 +78,12 @@ class ExportedModel:
                 try:
                     decoded[position] = self._pixels(images[position])
                 except UnreadableImage as error:
-                    scored.unreadable[position] = error.reason
+                    unreadable[position] = error.reason
             return decoded
 
         def infer(decoded: dict[int, Pixels]) -> None:
             if decoded:
-                scored.scores[list(decoded)] = runner.margins(np.stack(list(decoded.values())))
+                scores[list(decoded)] = runner.margins(np.stack(list(decoded.values())))
 
         # Each core runs whole batches; a GPU is fed from this thread alone.
         starts, threads = range(0, len(images), runner.batch_size), torch.get_num_threads()
@@ -100,7 +93,7 @@ class ExportedModel:
             else:
                 for decoded in ahead(decode, starts, threads):
                     infer(decoded)
-        return Scored(scored.scores, dict(sorted(scored.unreadable.items())))
+        return scores, dict(sorted(unreadable.items()))
 
     def _pixels(self, image: Image) -> Pixels:
         if isinstance(image, str | PathLike):

@@ -9,6 +9,7 @@ from fairsweep import InputError
 from fairsweep.export.card import model_card
 from fairsweep.export.description import describe
 from fairsweep.export.destination import Destination
+from fairsweep.results.stored import StoredScores
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.workspace import Workspace
 
@@ -156,7 +157,7 @@ def test_secrets_local_folders_and_markup_stay_out(both_scopes):
     assert "hidden" not in about.model_dump_json()
     assert about.config["datasets"]["studio"]["source"] == "https://example.org/faces"
     assert about.config["train"]["mine"]["tokens"] == 5
-    card = model_card(about, results.suite(run), results.measurement(run))
+    card = model_card(about, StoredScores(results, [run]))
     assert r"| variant | a\|b \<img src=x\> \[c\](d) |" in card
 
 
