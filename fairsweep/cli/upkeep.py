@@ -4,15 +4,13 @@ import dataclasses
 import sys
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
 from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
 from fairsweep.display.terminal import note, print_json, print_table
-
-if TYPE_CHECKING:
-    from fairsweep.api.cleaning import Holding
 
 LOG_LINES_SHOWN = 3
 
@@ -60,9 +58,8 @@ def clean(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Show what the store and the caches hold, and free what no sweep needs."""
-    from rich.filesize import decimal
-
     from fairsweep.api import cleaning
+    from fairsweep.display.table import Table
 
     holdings = cleaning.clean(free=yes, forget=forget or (), workspace=workspace)
     spare = sum(holding.unneeded_bytes for holding in holdings)
@@ -70,7 +67,13 @@ def clean(
         rows = list(map(dataclasses.asdict, holdings))
         print_json({"holdings": rows, "unneeded_bytes": spare, "freed": yes})
         return
-    _print_holdings(holdings)
+    for place, own in groupby(holdings, lambda holding: holding.place):
+        lines = []
+        for holding in own:
+            unneeded = decimal(holding.unneeded_bytes) if holding.unneeded_files else "–"
+            lines.append((holding.part, holding.files, decimal(holding.bytes), unneeded))
+        print(place, flush=True)
+        print_table(Table.of(["", "files", "size", "unneeded"], lines))
     if not (spare or forget):
         print("Nothing to free.")
         return
@@ -81,22 +84,3 @@ def clean(
         print(f"Freed {decimal(spare)}.")
     else:
         note(f"Nothing was deleted. Add --yes to free {decimal(spare)}.")
-
-
-def _print_holdings(holdings: "list[Holding]") -> None:
-    from rich.filesize import decimal
-
-    from fairsweep.display.table import Table
-
-    for place, own in groupby(holdings, lambda holding: holding.place):
-        lines: list[list[str | int]] = [
-            [
-                h.part,
-                h.files,
-                decimal(h.bytes),
-                decimal(h.unneeded_bytes) if h.unneeded_files else "–",
-            ]
-            for h in own
-        ]
-        print(place, flush=True)
-        print_table(Table.of(["", "files", "size", "unneeded"], lines))

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import starmap
 from typing import Any
@@ -130,5 +130,4 @@ def _thinned(front: Sequence[Standing], chosen: Standing | None) -> list[Standin
 
 def _short_names(keys: Sequence[str]) -> dict[str, str]:
     ends = [key.rpartition(".")[2] for key in keys]
-    counts = Counter(ends)
-    return {key: end if counts[end] == 1 else key for key, end in zip(keys, ends, strict=True)}
+    return {key: end if ends.count(end) == 1 else key for key, end in zip(keys, ends, strict=True)}

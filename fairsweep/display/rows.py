@@ -12,6 +12,7 @@ from fairsweep.display.table import Table
 from fairsweep.display.terminal import MOST_COLUMNS, SEE_ALL, console, print_table
 from fairsweep.display.text import UNDEFINED, mean_text, metric_text, percent, value_text
 from fairsweep.metrics.catalog import BUILT_IN, COUNTS, FAIRFD, RATE_GAPS
+from fairsweep.results.places import Place
 
 HEADLINE = ("auc", "tpr", "fpr", "f_fpr", "f_meo", "f_oae", "f_dp", "es_auc")
 THRESHOLDS = ("deployed", "matched", "0.5", "rematched")
@@ -128,7 +129,7 @@ def _print_points(rows: pd.DataFrame, by_seed: bool) -> None:
         return line, "\n".join([metric_text(row.metric), *of]).strip()
 
     heads = ("point", *varying, *["seed"] * by_seed, *["images"] * ladder)
-    title = _place(found[0]) if ladder else _title(found[0])
+    title = Place(found[0].dataset, found[0].split).name if ladder else _title(found[0])
     _print_grid(f"{title}{_at(found)}{about}", heads, found, place, sizes)
 
 
@@ -210,16 +211,12 @@ def _better(row: Row) -> str:
     return "B" if (row.low > 0) == BUILT_IN[row.metric].higher_is_better else "A"
 
 
-def _place(row: Row) -> str:
-    return f"{row.dataset}/{row.split}" if row.dataset else row.split
-
-
 def _condition(row: Row) -> str:
     return f"{row.perturbation} {row.level}" if row.level else row.perturbation
 
 
 def _title(row: Row) -> str:
-    return f"{_place(row)}, {_condition(row)}"
+    return f"{Place(row.dataset, row.split).name}, {_condition(row)}"
 
 
 def _at(rows: Iterable[Row]) -> str:

@@ -31,9 +31,8 @@ def mean_text(*values: float | None) -> str:
     """Write one run's value, or the mean ±sd over seeds, which is undefined if one of them is."""
     seeds = np.array(values, dtype=float)
     text = percent(seeds.mean(), ".1f")
-    return (
-        f"{text} ±{percent(seeds.std(ddof=1), '.1f')}" if values[1:] and text != UNDEFINED else text
-    )
+    has_spread = len(seeds) > 1 and text != UNDEFINED
+    return f"{text} ±{percent(seeds.std(ddof=1), '.1f')}" if has_spread else text
 
 
 def counted(count: int, noun: str) -> str:
