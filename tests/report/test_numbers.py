@@ -178,7 +178,7 @@ def test_grad_cam_is_the_gradient_at_the_map(swept, study):
     from fairsweep.report.inspecting import Inspector
 
     inspector = Inspector(study.lineups[0].methods[-1])
-    model = inspector._model
+    model = inspector._runner.model
     # The demo's map is a single cell at its own image size.
     preprocessing = model.spec.preprocessing.model_copy(update={"image_size": 96})
     model.spec = model.spec.model_copy(update={"preprocessing": preprocessing})
