@@ -86,7 +86,7 @@ class Branch:
             return self._add(Untrained(inputs=as_given, site=self._site))
         inputs = Train.Inputs(
             model=own.model,
-            method=own.facts.method.component,
+            method=own.facts.named.method,
             recipe=own.base_recipe,
             select=config.train.select,
             data=own.base_data,
@@ -135,7 +135,7 @@ class Branch:
             index=self._index(previous),
             channels=own.channels,
             loss=own.loss,
-            method=own.facts.method.component,
+            method=own.facts.named.method,
             recipe=own.iteration_recipe,
             data=own.iteration_data,
             iteration=iteration,

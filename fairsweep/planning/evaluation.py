@@ -7,7 +7,7 @@ from fairsweep.config.experiment import EvaluateConfig
 from fairsweep.data.attributes import default_attributes, has_attribute, samples_of
 from fairsweep.data.images import read_image
 from fairsweep.errors import InputError, suggest
-from fairsweep.planning.facts import EvaluationFacts
+from fairsweep.planning.facts import Components
 from fairsweep.planning.splits import Data, SplitRows
 from fairsweep.results.block import left_out
 from fairsweep.results.thresholds import flagged_at_most
@@ -30,6 +30,11 @@ class View:
     def digest(self) -> str:
         return digest_of([self.rows.images, self.damage and self.damage.dump()])
 
+    @property
+    def condition(self) -> Condition:
+        name, level = (self.damage.name, self.damage.level) if self.damage else (CLEAN, 0)
+        return Condition(name, level, self.digest)
+
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
@@ -45,31 +50,25 @@ class Evaluation:
         return sum(len(view.rows) for view in self.views)
 
 
-def plan_evaluation(data: Data, evaluate: EvaluateConfig, facts: EvaluationFacts) -> Evaluation:
+def plan_evaluation(data: Data, evaluate: EvaluateConfig, named: Components) -> Evaluation:
     evaluated = [rows for rows in data.splits.values() if rows.split != "train"]
     _check_names(evaluate, evaluated)
     damages = [
         DamageInputs(**dict(each), level=level, seed=evaluate.seed)
-        for each in facts.perturbations
+        for each in named.damages
         for level in sorted(evaluate.levels)
     ]
     views, splits, contents = [], [], {}
-    notes: dict[str, list[str]] = {name: list(d.notes) for name, d in data.datasets.items()}
-    details = {name: list(dataset.details) for name, dataset in data.datasets.items()}
+    records = {name: _dataset_record(data, name) for name in data.datasets}
     for rows in evaluated:
-        name = f"{rows.dataset}/{rows.split}"
+        name, record = f"{rows.dataset}/{rows.split}", records[rows.dataset]
         damaged = evaluate.perturb_on is None or bool({name, rows.dataset} & {*evaluate.perturb_on})
         own = [View(rows), *(View(rows, damage) for damage in damages if damaged)]
         wanted = (
             default_attributes(rows.table) if evaluate.attributes is None else evaluate.attributes
         )
         attributes = [attribute for attribute in wanted if has_attribute(rows.table, attribute)]
-        conditions = [
-            Condition(v.damage.name, v.damage.level, v.digest)
-            if v.damage
-            else Condition(CLEAN, 0, v.digest)
-            for v in own
-        ]
+        conditions = [view.condition for view in own]
         views += own
         splits.append(
             SplitRecord(
@@ -86,14 +85,12 @@ def plan_evaluation(data: Data, evaluate: EvaluateConfig, facts: EvaluationFacts
             "groups": [[attribute, rows.groups_digest(attribute)] for attribute in attributes],
         }
         omissions = left_out(samples_of(rows.table, attributes), evaluate.min_group_size)
-        details[rows.dataset] += [f"{rows.split}, {sentence}" for sentence in omissions]
+        record.details += [f"{rows.split}, {sentence}" for sentence in omissions]
         if lacking := [attribute for attribute in wanted if attribute not in attributes]:
-            notes[rows.dataset].append(f"No results by {', '.join(lacking)}: a column is missing.")
+            record.notes.append(f"No results by {', '.join(lacking)}: a column is missing.")
     suite = Suite(
         train_on=data.train_on,
-        datasets={
-            name: _dataset_record(data, name, notes[name], details[name]) for name in data.datasets
-        },
+        datasets=records,
         splits=splits,
         target_fpr=evaluate.target_fpr,
         min_group_size=evaluate.min_group_size,
@@ -104,7 +101,7 @@ def plan_evaluation(data: Data, evaluate: EvaluateConfig, facts: EvaluationFacts
         train_on=data.train_on,
         target_fpr=evaluate.target_fpr,
         min_group_size=evaluate.min_group_size,
-        metrics=facts.metrics,
+        metrics=named.metrics,
     )
     suite_id = digest_of([suite.model_dump(mode="json"), inputs.digest])[:12]
     return Evaluation(suite_id, suite, views, inputs)
@@ -122,7 +119,7 @@ def check_target_is_reachable(data: Data, evaluate: EvaluateConfig) -> None:
         )
 
 
-def _dataset_record(data: Data, name: str, notes: list[str], details: list[str]) -> DatasetRecord:
+def _dataset_record(data: Data, name: str) -> DatasetRecord:
     dataset = data.datasets[name]
     own = [rows for rows in data.splits.values() if rows.dataset == name]
     # By image, since a val split is carved only out of the data set that is trained on.
@@ -135,8 +132,8 @@ def _dataset_record(data: Data, name: str, notes: list[str], details: list[str])
         labelling=dataset.labelling,
         crop_size=(width, height),
         leaks=[leak.dump() for leak in dataset.leaks],
-        notes=notes,
-        details=details,
+        notes=dataset.notes,
+        details=dataset.details,
     )
 
 

@@ -1,5 +1,6 @@
 """What the registries say of a config, remembered so that a relaunch need not import torch."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Callable
@@ -25,30 +26,24 @@ Uploads = dict[Key, Callable[[], bytes]]
 Answer = TypeVar("Answer", bound=BaseModel)
 
 
-class MethodFacts(BaseModel):
-    component: Component
+class Components(BaseModel):
+    """The registered classes that a config names. `needs` to `sam` are the method's."""
+
+    method: Component
     needs: Needs
     architecture: str | None
     sam: bool
-
-
-class LossFacts(BaseModel):
-    component: Component
+    loss: Component
     uses_epsilon: bool
-
-
-class EvaluationFacts(BaseModel):
-    perturbations: list[Component]
+    damages: list[Component]
     metrics: list[Component]
     metric_info: dict[str, MetricInfo]
 
 
 @dataclass(frozen=True)
 class Facts:
-    method: MethodFacts
+    named: Components
     model: ModelFacts
-    loss: LossFacts
-    evaluation: EvaluationFacts
     start: StartingWeights | None
     plugins: tuple[Key, ...]
 
@@ -56,48 +51,48 @@ class Facts:
 class FactsCatalog:
     def __init__(self, cache: Path, uploads: Uploads) -> None:
         self._cache, self._uploads = cache, uploads
-        self._file, self._stamp = cache / "facts.json", _code_stamp()
+        self._file = cache / "facts.json"
+        self._stamp = digest_of([version("timm"), _stamp_of(Path(__file__).parents[1], "**/*.py")])
         self._kept: dict[str, str] = {}
         self._answers: dict[str, Any] = {}
         self._changed = False
-        self._plugins: dict[Path, Key] = {}
-        self._starts: dict[Path, Key] = {}
-        self._file_stamps: dict[Path, Any] = {}
+        self._plugin, self._start = functools.cache(self._archived), functools.cache(self._digested)
+        self._file_stamp = functools.cache(_stamp_of)
         with suppress(OSError, ValueError):
             self._kept = json.loads(self._file.read_bytes()).get(self._stamp, {})
 
     def of(self, config: Config) -> Facts:
         plugins = tuple(self._plugin(path) for path in config.plugins)
 
-        def ask(kind: type[Answer], question: Any, *arguments: Any) -> Answer:
+        def ask(kind: type[Answer], question: Any, answer_to: Callable[[], Answer]) -> Answer:
             name = digest_of([kind.__name__, question, plugins])
             if name not in self._answers:
                 answer = kind.model_validate_json(self._kept[name]) if name in self._kept else None
                 start = answer.start if isinstance(answer, ModelFacts) else None
                 if answer is None or (start and not start.file.is_file()):
-                    from fairsweep.planning.describe import DESCRIBERS
-
                     load_plugins(plugins, lambda key: self._uploads[key](), self._cache)
-                    self._kept[name] = DESCRIBERS[kind](*arguments).model_dump_json()
-                    answer, self._changed = kind.model_validate_json(self._kept[name]), True
+                    answer = answer_to()
+                    self._kept[name], self._changed = answer.model_dump_json(), True
                 self._answers[name] = answer
             return self._answers[name]
 
+        def components() -> Components:
+            from fairsweep.planning.describe import describe_components
+
+            return describe_components(config)
+
+        def resolved() -> ModelFacts:
+            from fairsweep.models.resolve import resolve_model
+
+            return resolve_model(config.model, named.architecture)
+
         train, align, evaluate = config.train, config.align, config.evaluate
-        method = ask(MethodFacts, [train.method, train.blocks], train)
-        named = (config.model.pretrained, config.model.checkpoint)
-        stamps = [self._file_stamp(path) for path in named if isinstance(path, Path)]
-        question = [config.model.dump(), method.architecture, stamps]
-        model = ask(ModelFacts, question, config.model, method.architecture)
-        measured = [evaluate.perturbations, evaluate.metrics, evaluate.blocks]
-        return Facts(
-            method=method,
-            model=model,
-            loss=ask(LossFacts, [align.loss, align.blocks], align),
-            evaluation=ask(EvaluationFacts, measured, evaluate),
-            start=model.start and self._start(model.start),
-            plugins=plugins,
-        )
+        names = [train.method, align.loss, evaluate.perturbations, evaluate.metrics]
+        named = ask(Components, [*names, train.blocks, align.blocks, evaluate.blocks], components)
+        files = (config.model.pretrained, config.model.checkpoint)
+        stamps = [self._file_stamp(path) for path in files if isinstance(path, Path)]
+        model = ask(ModelFacts, [config.model.dump(), named.architecture, stamps], resolved)
+        return Facts(named, model, model.start and self._start(model.start), plugins)
 
     def save(self) -> None:
         if self._changed:
@@ -105,32 +100,23 @@ class FactsCatalog:
                 partial.write_text(json.dumps({self._stamp: self._kept}))
             self._changed = False
 
-    def _plugin(self, path: Path) -> Key:
-        if path not in self._plugins:
-            content = archive_plugin(path)
-            key = self._plugins[path] = f"plugin/{hashlib.sha256(content).hexdigest()[:32]}"
-            self._uploads[key] = lambda: content
-        return self._plugins[path]
+    def _archived(self, plugin: Path) -> Key:
+        return upload(self._uploads, "plugin", archive_plugin(plugin))
 
-    def _start(self, start: Start) -> StartingWeights:
-        kind, file = start
-        if file not in self._starts:
-            self._starts[file] = f"weights/{FileDigests(self._cache).of([str(file)])[0][:32]}"
-            self._uploads[self._starts[file]] = file.read_bytes
-        return StartingWeights(kind=kind, key=self._starts[file], suffix=file.suffix)
-
-    def _file_stamp(self, path: Path) -> Any:
-        if path not in self._file_stamps:
-            files = sorted(path.iterdir()) if path.is_dir() else [path]
-            self._file_stamps[path] = [_size_and_time(file) for file in files if file.exists()]
-        return self._file_stamps[path]
+    def _digested(self, start: Start) -> StartingWeights:
+        key = f"weights/{FileDigests(self._cache).of([str(start.file)])[0][:32]}"
+        self._uploads[key] = start.file.read_bytes
+        return StartingWeights(kind=start.kind, key=key, suffix=start.file.suffix)
 
 
-def _size_and_time(file: Path) -> tuple[int, int]:
-    status = file.stat()
-    return status.st_size, status.st_mtime_ns
+def upload(uploads: Uploads, kind: str, content: bytes) -> Key:
+    """Have these bytes put into the store, and return their key."""
+    key = f"{kind}/{hashlib.sha256(content).hexdigest()[:32]}"
+    uploads[key] = lambda: content
+    return key
 
 
-def _code_stamp() -> str:
-    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    return digest_of([version("timm"), [_size_and_time(file) for file in sources]])
+def _stamp_of(path: Path, pattern: str = "*") -> list[tuple[int, int]]:
+    """Return the sizes and times of a file, or of a folder's files."""
+    files = sorted(path.glob(pattern)) if path.is_dir() else [path]
+    return [((about := file.stat()).st_size, about.st_mtime_ns) for file in files if file.exists()]

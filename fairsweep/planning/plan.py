@@ -1,10 +1,9 @@
 """The plan: points become one tree of stages, of which the store may already hold a part."""
 
 import dataclasses
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from fairsweep.errors import InputError
 from fairsweep.planning.branch import Branch
 from fairsweep.planning.criteria import check_defined, check_measured, settle
 from fairsweep.planning.evaluation import Evaluation, check_target_is_reachable, plan_evaluation
-from fairsweep.planning.facts import Facts, FactsCatalog, Uploads
+from fairsweep.planning.facts import Facts, FactsCatalog, Uploads, upload
 from fairsweep.planning.splits import Data, DataCatalog
 from fairsweep.planning.training_inputs import TrainingInputs
 from fairsweep.stages.catalog import STAGE_NAMES
@@ -44,7 +43,7 @@ class Plan:
         self._facts = FactsCatalog(workspace.cache, self.uploads)
         self._data = DataCatalog(workspace.cache, smoke=self._smoke)
         self._evaluations: dict[Any, Evaluation] = {}
-        self._table_keys: dict[bytes, Key] = {}
+        self._uploaded = cache(partial(upload, self.uploads, "table"))
 
     @property
     def store(self) -> Store:
@@ -109,12 +108,6 @@ class Plan:
         )
         return runs
 
-    def _uploaded(self, table: bytes) -> Key:
-        if table not in self._table_keys:
-            key = self._table_keys[table] = f"table/{hashlib.sha256(table).hexdigest()[:32]}"
-            self.uploads[key] = lambda: table
-        return self._table_keys[table]
-
     def _use_store(self, location: str | None) -> None:
         refuse_credentials(location)
         if self._evaluations and location != self.record.store:
@@ -126,7 +119,7 @@ class Plan:
     def _evaluation(self, config: Config, data: Data, facts: Facts) -> Evaluation:
         question = (data, config.evaluate.model_dump_json(), *facts.plugins)
         if question not in self._evaluations:
-            evaluation = plan_evaluation(data, config.evaluate, facts.evaluation)
+            evaluation = plan_evaluation(data, config.evaluate, facts.named)
             if not self._smoke:
                 check_target_is_reachable(data, config.evaluate)
             self._settle_criteria(evaluation.suite, data, facts)
@@ -143,7 +136,7 @@ class Plan:
                 settled = []
                 for number, objective in enumerate(getattr(self._sweep.spec, kind)):
                     key = f"{kind}.{number}"
-                    settled.append(settle(objective, facts.evaluation.metric_info, key))
+                    settled.append(settle(objective, facts.named.metric_info, key))
                     check_measured(settled[-1], suite, data, key)
                     # A smoke test's small sample says nothing about the whole split.
                     note = None if self._smoke else check_defined(settled[-1], suite, data, key)
@@ -189,9 +182,9 @@ def lacking(stages: Sequence[Stage], store: Store) -> list[Stage]:
         if isinstance(stage, Gate):
             if all(key in stamps for key in stage.needs):
                 stamps[stage.key] = None
-        elif (header := headers[stage.key]) and header.info["origin"] == stamps.get(
-            stage.origin(), 0
-        ):
+            continue
+        header = headers[stage.key]
+        if header and header.info["origin"] == stamps.get(stage.origin(), 0):
             stamps[stage.key] = header.stamp
     return [stage for stage in stages if stage.key not in stamps]
 
@@ -214,10 +207,6 @@ def needed_by(stages: dict[Key, Stage], runs: Iterable[RunRecord]) -> set[Key]:
 
 
 def _shortened(config: Config) -> Config:
-    sections: dict[str, Any] = {"train": config.train, "align": config.align}
-    return config.model_copy(
-        update={
-            name: section.model_copy(update={"epochs": min(section.epochs, 1)})
-            for name, section in sections.items()
-        }
-    )
+    sections = (("train", config.train), ("align", config.align))
+    short = {n: each.model_copy(update={"epochs": min(each.epochs, 1)}) for n, each in sections}
+    return config.model_copy(update=short)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,7 @@ import pandas as pd
 
 from fairsweep.config.experiment import SPLITS, Config
 from fairsweep.data.attributes import default_attributes, has_attribute, partition
-from fairsweep.data.datasets import (
-    Dataset,
-    load_dataset,
-    with_validation_split,
-)
+from fairsweep.data.datasets import Dataset, load_dataset, with_validation_split
 from fairsweep.data.digests import FileDigests
 from fairsweep.data.outside import Past, read_past, training_sets, with_outside_leaks
 from fairsweep.errors import InputError, suggest
@@ -32,6 +28,7 @@ class SplitRows:
     dataset: str
     split: str
     table: pd.DataFrame
+    _known_groups: dict[str, tuple[str, tuple[int, ...]]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -70,10 +67,6 @@ class SplitRows:
     def key(self) -> Key:
         """The stored table, which also says where the images lie."""
         return f"table/{self.digest(*self.table.columns)}"
-
-    @cached_property
-    def _known_groups(self) -> dict[str, tuple[str, tuple[int, ...]]]:
-        return {}
 
     @cached_property
     def _column_digests(self) -> dict[str, str]:

@@ -28,7 +28,7 @@ class TrainingInputs:
 
     @cached_property
     def needs(self) -> Needs:
-        return self.facts.model.needs | self.facts.method.needs
+        return self.facts.model.needs | self.facts.named.needs
 
     @cached_property
     def model(self) -> ModelInputs:
@@ -61,7 +61,7 @@ class TrainingInputs:
         if self.needs.paired and sampler == "shuffle":
             cause = "this detector or method needs batches that are half real and half fake."
             raise InputError(cause, "Use paired or balanced.", key="train.sampler")
-        sam = self.facts.method.sam if train.sam is None else train.sam
+        sam = self.facts.named.sam if train.sam is None else train.sam
         return _recipe(
             train,
             lr=train.lr,
@@ -90,11 +90,11 @@ class TrainingInputs:
     @cached_property
     def loss(self) -> Alignment | None:
         """λ and the alignment loss; None where they have no effect."""
-        align, loss = self.config.align, self.facts.loss
+        align, named = self.config.align, self.facts.named
         if not (align.lambda_ and align.epochs):
             return None
-        epsilon = align.epsilon if loss.uses_epsilon else None
-        return Alignment(**dict(loss.component), lambda_=align.lambda_, epsilon=epsilon)
+        epsilon = align.epsilon if named.uses_epsilon else None
+        return Alignment(**dict(named.loss), lambda_=align.lambda_, epsilon=epsilon)
 
     @cached_property
     def iteration_recipe(self) -> Recipe:
@@ -106,7 +106,7 @@ class TrainingInputs:
                 sampler=align.sampler,
                 augment=sorted(self.needs.augment),
                 views=self.needs.views,
-                sam_rho=train.sam_rho if self.facts.method.sam and train.sam is not False else 0,
+                sam_rho=train.sam_rho if self.facts.named.sam and train.sam is not False else 0,
             )
         if not model.has_head:
             cause = f"{model.spec.architecture} has no linear head to refit."

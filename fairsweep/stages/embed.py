@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from numpy.typing import NDArray
 
 from fairsweep.stages.context import Context
-from fairsweep.stages.inputs import DamageInputs, StageInputs
-from fairsweep.stages.stage import Rows, Stage
+from fairsweep.stages.inputs import DamageInputs
+from fairsweep.stages.stage import ModelOnRows
 from fairsweep.store.keys import Key, output_key
 
 if TYPE_CHECKING:
@@ -19,20 +19,18 @@ LARGEST_FLOAT16 = 65504
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Embed(Stage):
+class Embed(ModelOnRows):
     """A model's features. `view` is the digest of the images and the damage."""
 
     name, version, urgency = "embed", 1, 5
     pack_sizes = 1, 4  # several models in one task share the decoding and the damage
 
-    class Inputs(StageInputs):
-        weights: Key
+    class Inputs(ModelOnRows.Inputs):
         images: str
         damage: DamageInputs | None
         precision: Literal["float32"] | None = None  # in place of the model's own
 
     inputs: Inputs
-    rows: Rows
     view: str
 
     @cached_property
@@ -45,12 +43,6 @@ class Embed(Stage):
     def key(self) -> Key:
         return output_key(self.outputs, self.view)
 
-    def origin(self) -> Key:
-        return self.inputs.weights
-
-    def reads(self) -> Sequence[Rows]:
-        return [self.rows]
-
     def pack(self) -> Hashable:
         return self.inputs.images
 
@@ -59,9 +51,6 @@ class Embed(Stage):
 
     def work(self) -> Hashable:
         return self.inputs.weights, self.view
-
-    def seconds(self) -> float:
-        return self.seconds_to_read(self.rows)
 
     def size(self) -> int:
         return 2 * self.rows.count * self.site.channels

@@ -5,35 +5,23 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from fairsweep.stages.context import Context
-from fairsweep.stages.inputs import DataInputs, StageInputs
-from fairsweep.stages.stage import Rows, Stage
-from fairsweep.store.keys import Key
+from fairsweep.stages.inputs import DataInputs
+from fairsweep.stages.stage import ModelOnRows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Index(Stage):
+class Index(ModelOnRows):
     """Each channel's fairness index on the training set."""
 
     name, version, urgency = "index", 1, 2
 
-    class Inputs(StageInputs):
-        weights: Key
+    class Inputs(ModelOnRows.Inputs):
         data: DataInputs
         distance: Literal["cosine", "euclidean"]
         temperature: float
         seed: int
 
     inputs: Inputs
-    rows: Rows
-
-    def origin(self) -> Key:
-        return self.inputs.weights
-
-    def reads(self) -> Sequence[Rows]:
-        return [self.rows]
-
-    def seconds(self) -> float:
-        return self.seconds_to_read(self.rows)
 
     @classmethod
     def run(cls, pack: Sequence[Self], context: Context) -> None:

@@ -7,41 +7,30 @@ from typing import Self
 import numpy as np
 
 from fairsweep.stages.context import Context
-from fairsweep.stages.inputs import DataInputs, StageInputs
-from fairsweep.stages.stage import Rows, Stage
+from fairsweep.stages.inputs import DataInputs
+from fairsweep.stages.stage import ModelOnRows
 from fairsweep.store.keys import Key
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Prune(Stage):
+class Prune(ModelOnRows):
     """BPFA. A pack shares one pass over the reals."""
 
     name, version, urgency = "prune", 1, 4
     pack_sizes = 8, 8
 
-    class Inputs(StageInputs):
-        weights: Key
+    class Inputs(ModelOnRows.Inputs):
         head: Key | None
         data: DataInputs
         rate: float
 
     inputs: Inputs
-    rows: Rows
-
-    def origin(self) -> Key:
-        return self.inputs.weights
 
     def parents(self) -> Sequence[Key | None]:
         return [self.inputs.head]
 
-    def reads(self) -> Sequence[Rows]:
-        return [self.rows]
-
     def pack(self) -> Hashable:
         return self.inputs.weights, self.inputs.data
-
-    def seconds(self) -> float:
-        return self.seconds_to_read(self.rows)
 
     def size(self) -> int:
         return self.site.weights_bytes

@@ -8,19 +8,18 @@ from typing import Self
 from fairsweep.methods.recipe import Recipe
 from fairsweep.stages.context import Context
 from fairsweep.stages.failure import Failure
-from fairsweep.stages.inputs import Alignment, DataInputs, StageInputs
-from fairsweep.stages.stage import Rows, Stage
+from fairsweep.stages.inputs import Alignment, DataInputs
+from fairsweep.stages.stage import ModelOnRows
 from fairsweep.store.keys import Key
 
 SECONDS_PER_IMAGE = 2e-6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Iteration(Stage):
+class Iteration(ModelOnRows):
     """Masks the `channels` worst channels by `index`, and then trains with the alignment loss."""
 
-    class Inputs(StageInputs):
-        weights: Key
+    class Inputs(ModelOnRows.Inputs):
         index: Key | None
         channels: int
         loss: Alignment | None
@@ -30,16 +29,9 @@ class Iteration(Stage):
         seed: int
 
     inputs: Inputs
-    rows: Rows
-
-    def origin(self) -> Key:
-        return self.inputs.weights
 
     def parents(self) -> Sequence[Key | None]:
         return [self.inputs.index]
-
-    def reads(self) -> Sequence[Rows]:
-        return [self.rows]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -22,7 +22,7 @@ class Round(Iteration):
 
     def seconds(self) -> float:
         passes = self.inputs.recipe.passes * (2 if self.inputs.loss else 1)
-        return passes * self.seconds_to_read(self.rows)
+        return passes * super().seconds()
 
     def size(self) -> int:
         return self.site.weights_bytes

@@ -119,6 +119,26 @@ class Stage:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class ModelOnRows(Stage):
+    """A stage that takes a stored model over a split."""
+
+    class Inputs(StageInputs):
+        weights: Key
+
+    inputs: Inputs
+    rows: Rows
+
+    def origin(self) -> Key:
+        return self.inputs.weights
+
+    def reads(self) -> Sequence[Rows]:
+        return [self.rows]
+
+    def seconds(self) -> float:
+        return self.seconds_to_read(self.rows)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Gate(Stage):
     """Computes nothing: many stages wait for one gate, which waits for many stages."""
 

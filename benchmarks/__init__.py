@@ -1,0 +1,1 @@
+"""Measurements of speed and coverage, each run with `python -m benchmarks.NAME`."""
