@@ -14,12 +14,12 @@ stay_offline()
 if TYPE_CHECKING:
     from fairsweep.api.cleaning import clean as clean
     from fairsweep.api.exporting import export as export
-    from fairsweep.api.fronts import front as front
     from fairsweep.api.launching import debug as debug
     from fairsweep.api.launching import launch as launch
     from fairsweep.api.launching import plan as plan
     from fairsweep.api.predicting import load_model as load_model
     from fairsweep.api.predicting import predict as predict
+    from fairsweep.api.reading import front as front
     from fairsweep.api.reading import results as results
     from fairsweep.api.reading import scores as scores
     from fairsweep.api.reporting import report as report
@@ -29,26 +29,18 @@ if TYPE_CHECKING:
     from fairsweep.api.watching import status as status
     from fairsweep.api.watching import stop as stop
 
-# The module of `fairsweep.api` that holds each verb.
-_VERBS = {
-    "clean": "cleaning",
-    "compare": "scoring",
-    "debug": "launching",
-    "export": "exporting",
-    "front": "fronts",
-    "init": "setup",
-    "launch": "launching",
-    "load_model": "predicting",
-    "plan": "launching",
-    "predict": "predicting",
-    "report": "reporting",
-    "results": "reading",
-    "score": "scoring",
-    "scores": "reading",
-    "status": "watching",
-    "stop": "watching",
+_MODULES = {
+    "cleaning": ("clean",),
+    "exporting": ("export",),
+    "launching": ("debug", "launch", "plan"),
+    "predicting": ("load_model", "predict"),
+    "reading": ("front", "results", "scores"),
+    "reporting": ("report",),
+    "scoring": ("compare", "score"),
+    "setup": ("init",),
+    "watching": ("status", "stop"),
 }
-
+_VERBS = {verb: module for module, verbs in _MODULES.items() for verb in verbs}
 
 # Three verbs share their names with packages. Python binds a package to its parent only as it
 # first imports it, so that is done now, and undone.

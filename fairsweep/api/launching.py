@@ -18,17 +18,15 @@ from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import SweepRecord
 from fairsweep.store.workspace import Workspace
 
-StrPath = str | Path
-
 
 def plan(
-    sweep: StrPath,
+    sweep: str | Path,
     *,
-    config: StrPath | None = None,
+    config: str | Path | None = None,
     overrides: Overrides = (),
     seeds: Sequence[int] | None = None,
     why: bool = False,
-    workspace: StrPath | None = None,
+    workspace: str | Path | None = None,
 ) -> dict[str, Any]:
     """Check a sweep, and count the stages that a launch would compute and reuse."""
     loaded, planned = prepare(sweep, config, overrides, seeds, None, False, Workspace(workspace))
@@ -46,15 +44,15 @@ def plan(
 
 
 def launch(
-    sweep: StrPath,
+    sweep: str | Path,
     *,
-    config: StrPath | None = None,
+    config: str | Path | None = None,
     overrides: Overrides = (),
     seeds: Sequence[int] | None = None,
     name: str | None = None,
     address: str | None = None,
     smoke: bool = False,
-    workspace: StrPath | None = None,
+    workspace: str | Path | None = None,
     observer: Observer | None = None,
 ) -> Launched:
     """Run a sweep, computing only what the store lacks, and mirror it into MLflow.
@@ -77,7 +75,7 @@ def launch(
     return drive(loaded, planned, executor, observer)
 
 
-def debug(name: str, run: str, *, workspace: StrPath | None = None) -> dict[str, int]:
+def debug(name: str, run: str, *, workspace: str | Path | None = None) -> dict[str, int]:
     """Compute one run's missing stages in this process, and count them. Exceptions pass through.
 
     `run` is `POINT:SEED`, or `POINT` for its first failed seed, or else its first.

@@ -7,8 +7,9 @@ import sys
 
 import typer
 
-from fairsweep.cli import data, exporting, fronts, launching, reading, reporting, scoring, upkeep
+from fairsweep.cli import data, exporting, launching, reading, reporting, scoring, upkeep
 from fairsweep.cli.forwarding import forwarded
+from fairsweep.cli.options import spread
 from fairsweep.display.terminal import note
 from fairsweep.errors import InputError
 
@@ -30,7 +31,7 @@ for command in (
     upkeep.stop,
     launching.debug,
     reading.results,
-    fronts.front,
+    reading.front,
     exporting.export,
     exporting.predict,
     reporting.report,
@@ -39,7 +40,9 @@ for command in (
     scoring.compare,
     upkeep.clean,
 ):
-    app.command()(forwarded(command))
+    app.command()(forwarded(spread(command)))
+for verb in (data.check, data.convert, data.split):
+    data.app.command()(spread(verb))
 app.add_typer(data.app, name="data")
 
 

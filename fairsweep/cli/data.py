@@ -1,7 +1,7 @@
 """`fairsweep data`: check, convert and split manifests."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +11,6 @@ from fairsweep.errors import InputError
 
 if TYPE_CHECKING:
     from fairsweep.api.data import Written
-    from fairsweep.config.experiment import DatasetConfig
 
 app = typer.Typer(help="Check, convert and split manifests.", no_args_is_help=True)
 
@@ -23,23 +22,26 @@ Videos = Annotated[
     list[str] | None,
     typer.Option(metavar="SPLIT=FILE", help="A list of videos that assigns a split. Repeatable."),
 ]
-Compression = Annotated[
-    str | None, typer.Option(help="Of a DeepfakeBench index: c23 (the default), c40 or raw.")
-]
 NoImages = Annotated[bool, typer.Option("--no-images", help="Use the table alone.")]
 DropRepeats = Annotated[bool, typer.Option("--drop-repeats", help="Leave out repeated rows.")]
 
 
-@app.command()
+def _source(
+    reading: options.Reading,
+    compression: Annotated[
+        str | None, typer.Option(help="Of a DeepfakeBench index: c23 (the default), c40 or raw.")
+    ] = None,
+) -> options.Keywords:
+    return {"compression": compression, **reading}
+
+
+Source = Annotated[options.Keywords, _source]
+
+
 def check(
     manifests: Manifests,
-    root: options.Root = None,
-    strip_prefix: options.StripPrefix = None,
-    groups: options.Groups = None,
+    source: Source,
     videos: Videos = None,
-    compression: Compression = None,
-    labels: options.Labels = None,
-    columns: options.Columns = None,
     attributes: options.Attributes = None,
     no_images: NoImages = False,
     as_json: options.JsonOption = False,
@@ -52,15 +54,14 @@ def check(
     from fairsweep.api import data
     from fairsweep.display.findings import print_findings
 
-    given = (root, strip_prefix, groups, videos, compression, labels, columns)
     if Path(manifests[0]).suffix.lower() in (".yaml", ".yml"):
-        if len(manifests) > 1 or attributes or any(given):
+        if len(manifests) > 1 or attributes or videos or any(source.values()):
             cause = "a config describes its data sets in full."
             raise InputError(cause, "Give it alone, or with --no-images or --json.", manifests[0])
         found = data.check_config(manifests[0], images=not no_images, workspace=workspace)
         document = {"datasets": {name: findings.dump() for name, findings in found.items()}}
     else:
-        dataset = _describe(manifests, *given)
+        dataset = data.describe(manifests, videos=videos or (), **source)
         findings = data.check(
             dataset, images=not no_images, attributes=attributes, workspace=workspace
         )
@@ -76,17 +77,11 @@ def check(
         raise typer.Exit(2)
 
 
-@app.command()
 def convert(
     manifests: Manifests,
     out: options.OutCsv,
-    root: options.Root = None,
-    strip_prefix: options.StripPrefix = None,
-    groups: options.Groups = None,
+    source: Source,
     videos: Videos = None,
-    compression: Compression = None,
-    labels: options.Labels = None,
-    columns: options.Columns = None,
     drop_repeats: DropRepeats = False,
     overwrite: options.Overwrite = False,
     as_json: options.JsonOption = False,
@@ -95,24 +90,18 @@ def convert(
     """Write manifests of any supported format as one native manifest."""
     from fairsweep.api import data
 
-    dataset = _describe(manifests, root, strip_prefix, groups, videos, compression, labels, columns)
+    dataset = data.describe(manifests, videos=videos or (), **source)
     written = data.convert(dataset, out, drop_repeats=drop_repeats, overwrite=overwrite)
     _show_written(written, as_json)
 
 
-@app.command()
 def split(
     manifests: Manifests,
     out: options.OutCsv,
+    source: Source,
     val: Annotated[float, typer.Option(help="The share of rows for validation.")] = 0.15,
     test: Annotated[float, typer.Option(help="The share of rows for testing.")] = 0.15,
     seed: Annotated[int, typer.Option(help="Another seed gives another split.")] = 0,
-    root: options.Root = None,
-    strip_prefix: options.StripPrefix = None,
-    groups: options.Groups = None,
-    compression: Compression = None,
-    labels: options.Labels = None,
-    columns: options.Columns = None,
     attributes: options.Attributes = None,
     no_images: NoImages = False,
     drop_repeats: DropRepeats = False,
@@ -124,7 +113,7 @@ def split(
     from fairsweep.api import data
 
     written = data.split(
-        _describe(manifests, root, strip_prefix, groups, None, compression, labels, columns),
+        data.describe(manifests, **source),
         out,
         val=val,
         test=test,
@@ -136,23 +125,6 @@ def split(
         workspace=workspace,
     )
     _show_written(written, as_json)
-
-
-def _describe(
-    manifests: list[str],
-    root: Path | None,
-    strip_prefix: str | None,
-    groups: str | None,
-    videos: list[str] | None,
-    compression: str | None,
-    labels: str | None,
-    columns: list[str] | None,
-) -> "DatasetConfig":
-    from fairsweep.api.data import describe
-
-    settings: dict[str, Any] = {"root": root, "groups": groups, "compression": compression}
-    settings |= {"labels": options.parse_labels(labels), "columns": options.parse_columns(columns)}
-    return describe(manifests, videos=videos or (), strip_prefix=strip_prefix or "", **settings)
 
 
 def _show_written(written: "Written", as_json: bool) -> None:

@@ -62,12 +62,8 @@ def predict(
         list[Path], typer.Argument(metavar="INPUT...", help="Images, folders or manifests.")
     ],
     out: options.OutCsv,
+    reading: options.Reading,
     split: Annotated[str | None, typer.Option(help="Only a manifest's rows of this split.")] = None,
-    root: options.Root = None,
-    strip_prefix: options.StripPrefix = None,
-    groups: options.Groups = None,
-    labels: options.Labels = None,
-    columns: options.Columns = None,
     overwrite: options.Overwrite = False,
     precision: Annotated[
         str, typer.Option(help="float32, bfloat16, or auto for bfloat16 where it is faster.")
@@ -79,17 +75,9 @@ def predict(
     """Score images with an exported model. The exit status is 1 if any was unreadable."""
     from fairsweep.api import predicting
 
+    loaded = predicting.load_model(model, precision=precision, trust_code=trust_code)
     scored = predicting.predict(
-        predicting.load_model(model, precision=precision, trust_code=trust_code),
-        inputs,
-        out=out,
-        root=root,
-        strip_prefix=strip_prefix or "",
-        groups=groups,
-        split=split,
-        labels=options.parse_labels(labels),
-        columns=options.parse_columns(columns),
-        overwrite=overwrite,
+        loaded, inputs, out=out, split=split, overwrite=overwrite, **reading
     )
     unreadable = scored.attrs["unreadable"]
     for text in (*scored.attrs["notes"], *(f"Unreadable: {p}: {why}" for p, why in unreadable)):

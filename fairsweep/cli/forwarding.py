@@ -1,6 +1,5 @@
 """Letting a command that is about a sweep run where that sweep is."""
 
-import enum
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -33,7 +32,7 @@ def _arguments(command: Callable[..., None], values: Mapping[str, Any]) -> list[
     for parameter in typer.main.get_command(alone).params:
         value = values[str(parameter.name)]
         given = value if isinstance(value, list | tuple) else [] if value is None else [value]
-        texts = [str(each.value if isinstance(each, enum.Enum) else each) for each in given]
+        texts = list(map(str, given))
         if parameter.param_type_name == "argument":
             arguments += texts
         elif isinstance(value, bool):

@@ -174,8 +174,8 @@ def _why(differs: dict[str, Any] | None) -> str:
 
 
 def _print_launched(launched: "Launched", workspace: Path | None, as_json: bool) -> None:
-    from fairsweep.api.fronts import described
-    from fairsweep.cli.fronts import print_front
+    from fairsweep.api.reading import described
+    from fairsweep.display.front import FrontTable
 
     def command(*words: str) -> str:
         return shlex.join(
@@ -194,7 +194,7 @@ def _print_launched(launched: "Launched", workspace: Path | None, as_json: bool)
         return
     done = f"{launched.runs - len(failed):,} of {launched.runs:,} runs done"
     print(f"{name}: {done}. Computed {_counted(launched.computed)}.\n")
-    print_front(launched.results)
+    FrontTable(launched.results).print()
     print("\nNext:")
     for words in (
         ("ui", name),

@@ -1,13 +1,16 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import wraps
+from inspect import Parameter, Signature, isfunction, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from fairsweep.errors import InputError
 
+Keywords = dict[str, Any]
 WorkspaceOption = Annotated[
     Path | None,
     typer.Option(
@@ -33,27 +36,6 @@ Intervals = Annotated[
 OutCsv = Annotated[Path, typer.Option("--out", "-o", metavar="CSV", help="The file to write.")]
 OutFolder = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file that is in the way.")]
-Root = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Where image paths start. Default: beside the manifest."),
-]
-StripPrefix = Annotated[str | None, typer.Option(help="Drop this from the start of image paths.")]
-Groups = Annotated[
-    str | None, typer.Option(help="The annotation files' labelling: aiface or intersec_label.")
-]
-Labels = Annotated[
-    str | None,
-    typer.Option("--labels", metavar="real=1,fake=0", help="What the labels' values mean."),
-]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--column",
-        metavar="OURS=YOURS",
-        help="Which of your columns stands for one of ours, such as gender=sex. Repeatable. "
-        "A video may also be `folder`, `folder_name`, `prefix`, or `none` for stills.",
-    ),
-]
 Attributes = Annotated[
     list[str] | None,
     typer.Option(
@@ -64,17 +46,67 @@ Attributes = Annotated[
 ]
 
 
-def parse_labels(text: str | None) -> dict[str, list[str]]:
-    """Return what `--labels` says. A class may come twice: `real=0,fake=1,fake=2`."""
-    labels: dict[str, list[str]] = {}
-    for kind, value in _pairs(text.split(",") if text else [], "--labels", "real=1,fake=0"):
-        labels.setdefault(kind, []).append(value)
-    return labels
+def _meanings(
+    groups: Annotated[
+        str | None, typer.Option(help="The annotation files' labelling: aiface or intersec_label.")
+    ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option("--labels", metavar="real=1,fake=0", help="What the labels' values mean."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--column",
+            metavar="OURS=YOURS",
+            help="Which of your columns stands for one of ours, such as gender=sex. Repeatable. "
+            "A video may also be `folder`, `folder_name`, `prefix`, or `none` for stills.",
+        ),
+    ] = None,
+) -> Keywords:
+    classes: dict[str, list[str]] = {}  # one may come twice: real=0,fake=1,fake=2
+    for kind, value in _pairs(labels.split(",") if labels else [], "--labels", "real=1,fake=0"):
+        classes.setdefault(kind, []).append(value)
+    named = dict(_pairs(columns or [], "--column", "gender=sex"))
+    return {"groups": groups, "labels": classes, "columns": named}
 
 
-def parse_columns(texts: list[str] | None) -> dict[str, str]:
-    """Return what the `--column` options say."""
-    return dict(_pairs(texts or [], "--column", "gender=sex"))
+Meanings = Annotated[Keywords, _meanings]
+
+
+def _reading(
+    meanings: Meanings,
+    root: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where image paths start. Default: beside the manifest."),
+    ] = None,
+    strip_prefix: Annotated[str, typer.Option(help="Drop this from image paths' start.")] = "",
+) -> Keywords:
+    return {"root": root, "strip_prefix": strip_prefix, **meanings}
+
+
+Reading = Annotated[Keywords, _reading]
+
+
+def spread(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn each parameter that is `Annotated` with a function into that function's options."""
+    listed, groups = list[Parameter](), {}
+    for parameter in signature(command).parameters.values():
+        if isfunction(group := getattr(parameter.annotation, "__metadata__", [None])[0]):
+            groups[parameter.name] = spread(group)
+            listed += signature(groups[parameter.name]).parameters.values()
+        else:
+            listed.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+
+    @wraps(command)
+    def flat(**values: Any) -> Any:
+        for name, group in groups.items():
+            values[name] = group(**{each: values.pop(each) for each in signature(group).parameters})
+        return command(**values)
+
+    vars(flat)["__signature__"] = Signature(listed)
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in listed}
+    return flat
 
 
 def _pairs(texts: list[str], option: str, example: str) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""The commands `results` and `ui`."""
+"""The commands `results`, `front` and `ui`."""
 
 from functools import partial
 from pathlib import Path
@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from fairsweep.cli.options import Intervals, JsonOption, NameArgument, Overwrite, WorkspaceOption
-from fairsweep.display.terminal import note
+from fairsweep.cli import options
+from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
+from fairsweep.display.terminal import note, print_json
 from fairsweep.errors import InputError
 
 
@@ -20,17 +21,17 @@ def results(
             help="Keep the rows with this value in a column or swept key. Can be repeated.",
         ),
     ] = None,
-    intervals: Intervals = False,
+    intervals: options.Intervals = False,
     as_json: JsonOption = False,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the rows here.")] = None,
     scores: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write one point's image scores here.")
     ] = None,
-    overwrite: Overwrite = False,
+    overwrite: options.Overwrite = False,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Show a sweep's result rows."""
-    from fairsweep.api.sweeps import open_sweep, save
+    from fairsweep.api.reading import open_sweep, save
     from fairsweep.display.sweep import print_json_rows, print_tables, unfinished_notes
 
     sweep, wanted = open_sweep(name, workspace), _parse_where(where or [])
@@ -43,6 +44,26 @@ def results(
         print_tables(sweep, wanted, intervals)
     for text in sweep.losses:
         note(text)
+
+
+def front(
+    name: NameArgument = None,
+    pick: options.PickOption = None,
+    show_all: Annotated[bool, typer.Option("--all", help="Show all of a long front.")] = False,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Show the points that no other beats on validation, with test beside them."""
+    from fairsweep.api.reading import described_fronts, open_sweep
+    from fairsweep.display.front import FrontTable
+
+    results = open_sweep(name, workspace)
+    for text in results.notes(brief=True):
+        note(text)
+    if as_json:
+        print_json(described_fronts(results, pick))
+    else:
+        FrontTable(results, pick).print(show_all=show_all)
 
 
 def ui(

@@ -33,7 +33,7 @@ def report(
 ) -> None:
     """Write one page, and each figure and table as files for a paper."""
     from fairsweep.api import reporting
-    from fairsweep.api.sweeps import sweep_names
+    from fairsweep.api.reading import sweep_names
 
     known = sweep_names(workspace)
     files = [n for n in names or () if n not in known and n.lower().endswith((".csv", ".tsv"))]

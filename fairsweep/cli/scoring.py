@@ -16,12 +16,6 @@ TARGET_FPR = typer.Option(help="The share of validation reals that the matched t
 MIN_GROUP_SIZE = typer.Option(
     help="Gaps leave out a group with fewer samples of the class they need. 1 is the papers' rule."
 )
-Kind = Annotated[
-    Literal["probability", "logit"] | None,
-    typer.Option(help="What the scores are. Default: probabilities if all lie in 0..1."),
-]
-Resamples = Annotated[int, typer.Option(help="How many resamples an interval rests on.")]
-Seed = Annotated[int, typer.Option(help="Of the resamples.")]
 Side = Annotated[
     str, typer.Argument(help="A score file, POINT, NAME:POINT, a variant's name or `base`.")
 ]
@@ -33,19 +27,29 @@ Threshold = Annotated[
 ]
 
 
+def _measuring(
+    meanings: options.Meanings,
+    attributes: options.Attributes = None,
+    kind: Annotated[
+        Literal["probability", "logit"] | None,
+        typer.Option(help="What the scores are. Default: probabilities if all lie in 0..1."),
+    ] = None,
+    resamples: Annotated[int, typer.Option(help="How many resamples an interval rests on.")] = 1000,
+    seed: Annotated[int, typer.Option(help="Of the resamples.")] = 0,
+) -> options.Keywords:
+    return dict(meanings, attributes=attributes or None, kind=kind, resamples=resamples, seed=seed)
+
+
+Measuring = Annotated[options.Keywords, _measuring]
+
+
 def score(
     file: Annotated[Path, typer.Argument(metavar="CSV", help="A manifest with a `score` column.")],
+    measuring: Measuring,
     intervals: options.Intervals = False,
     threshold: Threshold = None,
     target_fpr: Annotated[float, TARGET_FPR] = 0.1,
     min_group_size: Annotated[int, MIN_GROUP_SIZE] = 10,
-    attributes: options.Attributes = None,
-    groups: options.Groups = None,
-    labels: options.Labels = None,
-    columns: options.Columns = None,
-    kind: Kind = None,
-    resamples: Resamples = 1000,
-    seed: Seed = 0,
     as_json: options.JsonOption = False,
     workspace: options.WorkspaceOption = None,
 ) -> None:
@@ -53,35 +57,17 @@ def score(
     from fairsweep.api import scoring
     from fairsweep.display.rows import print_rows
 
-    rows = scoring.score(
-        file,
-        intervals=intervals,
-        threshold=threshold,
-        target_fpr=target_fpr,
-        min_group_size=min_group_size,
-        attributes=attributes or None,
-        groups=groups,
-        labels=options.parse_labels(labels),
-        columns=options.parse_columns(columns),
-        kind=kind,
-        resamples=resamples,
-        seed=seed,
-    )
+    measuring |= {"target_fpr": target_fpr, "min_group_size": min_group_size}
+    rows = scoring.score(file, intervals=intervals, threshold=threshold, **measuring)
     _show(rows, as_json, print_rows)
 
 
 def compare(
     a: Side,
     b: Side,
+    measuring: Measuring,
     target_fpr: Annotated[float | None, TARGET_FPR] = None,
     min_group_size: Annotated[int | None, MIN_GROUP_SIZE] = None,
-    attributes: options.Attributes = None,
-    groups: options.Groups = None,
-    labels: options.Labels = None,
-    columns: options.Columns = None,
-    kind: Kind = None,
-    resamples: Resamples = 1000,
-    seed: Seed = 0,
     as_json: options.JsonOption = False,
     workspace: options.WorkspaceOption = None,
 ) -> None:
@@ -89,20 +75,8 @@ def compare(
     from fairsweep.api import scoring
     from fairsweep.display.rows import print_comparison
 
-    rows = scoring.compare(
-        a,
-        b,
-        workspace=workspace,
-        target_fpr=target_fpr,
-        min_group_size=min_group_size,
-        attributes=attributes or None,
-        groups=groups,
-        labels=options.parse_labels(labels),
-        columns=options.parse_columns(columns),
-        kind=kind,
-        resamples=resamples,
-        seed=seed,
-    )
+    measuring |= {"target_fpr": target_fpr, "min_group_size": min_group_size}
+    rows = scoring.compare(a, b, workspace=workspace, **measuring)
     _show(rows, as_json, lambda rows: print_comparison(rows, a, b))
 
 

@@ -24,7 +24,7 @@ SPLITS = ("val", "test")
 
 
 class FrontTable:
-    def __init__(self, results: SweepResults, rule: str | None) -> None:
+    def __init__(self, results: SweepResults, rule: str | None = None) -> None:
         self._results, self._objectives = results, results.record.objectives
         self._rule, self._fronts = rule, fronts_of(results, rule)
         self._points = [point for front in self._fronts for point in front.rivals]
@@ -34,7 +34,7 @@ class FrontTable:
         keys = dict.fromkeys(key for point in self._points for key in point.params)
         self._short = _short_names(list(keys))
 
-    def print(self, *, show_all: bool) -> None:
+    def print(self, *, show_all: bool = False) -> None:
         headings = [*self._headings(), *["FPR"] * self._shows_fpr]
         numbers = [Column(split, heading) for split in SPLITS for heading in headings]
         heads: list[str | Column] = ["point", *numbers, Column("", "settings", is_text=True)]

@@ -2,26 +2,24 @@
 
 import logging
 import os
+import re
 import secrets
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from fairsweep.engine.cluster import Cluster
 from fairsweep.engine.cpus import usable_cpus
-from fairsweep.engine.ray_internals import (
-    NETWORK_SWITCH,
-    keep_on_loopback,
-    reread_auth_mode,
-)
+from fairsweep.engine.ray_internals import NETWORK_SWITCH, keep_on_loopback, reread_auth_mode
 from fairsweep.engine.reaper import reaped
 from fairsweep.engine.signals import stoppable, uninterrupted
+from fairsweep.errors import InputError
 
 USER_HOME = "FAIRSWEEP_USER_HOME"
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
@@ -38,6 +36,25 @@ QUIET_SETTINGS = {
 }
 # Ray reads its token once in a process, so every launch from this one must use the same.
 _TOKEN = secrets.token_hex(32)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A running cluster. `origin` says who asked for it."""
+
+    origin: str
+    address: str
+    machines: int = 1
+
+    def refusing(self, error: Exception) -> InputError:
+        first_line = str(error).strip().partition("\n")[0]
+        if len(versions := re.findall(r"Ray: (\S+)\s+Python: (\S+)", str(error))) == 2:
+            theirs, ours = (f"Ray {ray} on Python {python}" for ray, python in versions)
+            cause = f"the cluster at {self.address} runs {theirs}, and this launch {ours}."
+            return InputError(cause, "Install the same versions on every machine.", self.origin)
+        fix = "Launch on one of its nodes, with its token (~/.ray/auth_token)."
+        cause = f"cannot use the cluster at {self.address}: {type(error).__name__}: {first_line}"
+        return InputError(cause, fix, self.origin)
 
 
 @contextmanager

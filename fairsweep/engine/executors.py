@@ -8,8 +8,7 @@ from functools import partial
 from typing import Protocol
 
 from fairsweep.engine.capacity import MOST_CPUS_ALONE
-from fairsweep.engine.cluster import Cluster
-from fairsweep.engine.connect import attached_ray, embedded_ray
+from fairsweep.engine.connect import Cluster, attached_ray, embedded_ray
 from fairsweep.engine.cpus import usable_cpus
 from fairsweep.stages.context import Context
 from fairsweep.stages.failure import Failure

@@ -17,8 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fairsweep.config.yaml_file import read_yaml
 from fairsweep.engine.capacity import Capacity, Shape
-from fairsweep.engine.cluster import Cluster
-from fairsweep.engine.connect import BOOTSTRAP_FILE
+from fairsweep.engine.connect import BOOTSTRAP_FILE, Cluster
 from fairsweep.engine.worker import node_cache
 from fairsweep.errors import InputError
 from fairsweep.privacy import without_secrets
@@ -26,7 +25,6 @@ from fairsweep.stages.stage import Stage
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import Key
 from fairsweep.store.record import SweepRecord
-from fairsweep.store.tables import read_table
 
 SECONDS_BETWEEN_LOOKS = 5
 SECONDS_FOR_WORKERS_TO_JOIN = 180
@@ -62,7 +60,7 @@ class Requirements:
             with suppress(OSError), FileLock(self.demo_cache / "demo" / "drawing.lock"):
                 ensure_demo(kind, scale, self.demo_cache)
         for key, name in self.tables.items():
-            table = read_table(store, key)
+            table = store.read_table(key)
             rows = table.iloc[:: max(1, len(table) // IMAGES_CHECKED_PER_SPLIT)]
             try:
                 for path, digest in zip(rows["path"], rows["digest"], strict=True):

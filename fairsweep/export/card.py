@@ -7,7 +7,6 @@ from fairsweep.display.markdown import escape, pipe_table
 from fairsweep.display.table import Table
 from fairsweep.display.text import mean_text, metric_text, percent
 from fairsweep.export.description import Description
-from fairsweep.metrics.catalog import BUILT_IN
 from fairsweep.results.block import MATCHED, REMATCHED, RowKey
 from fairsweep.results.places import Place
 from fairsweep.results.stored import StoredScores
@@ -89,9 +88,9 @@ def _details(scores: StoredScores, place: Place) -> Iterator[str]:
     ladder = [other for other in scores.places() if other[:2] == place[:2]]
     if ladder[1:]:
         yield f"### Under damage, {escape(place.name)}"
-        columns = {metric_text(name): _key(name) for name in POOLED[2:]}
+        columns = {metric_text(name): RowKey.at(MATCHED, name) for name in POOLED[2:]}
         for attribute in attributes[-1:]:
-            columns[f"F_FPR ({attribute})"] = _key("f_fpr", attribute)
+            columns[f"F_FPR ({attribute})"] = RowKey(attribute, None, MATCHED, "f_fpr")
             columns["Rematched"] = RowKey(attribute, None, REMATCHED, "f_fpr")
         cells = {p: [mean_text(scores.mean(p, key)) for key in columns.values()] for p in ladder}
         lines = [[p.perturbation, str(p.level), *own] for p, own in cells.items()]
@@ -106,12 +105,8 @@ def _cells(
     scores: StoredScores, place: Place, metrics: Sequence[str], *group: str | None
 ) -> Iterator[str]:
     for metric in metrics:
-        value = scores.mean(place, _key(metric, *group))
+        value = scores.mean(place, RowKey.at(MATCHED, metric, *group))
         yield f"{value:,.0f}" if metric.startswith("n_") else mean_text(value)
-
-
-def _key(metric: str, attribute: str | None = None, group: str | None = None) -> RowKey:
-    return RowKey(attribute, group, MATCHED if BUILT_IN[metric].needs_threshold else None, metric)
 
 
 def _table(heads: Sequence[str], lines: Iterable[Sequence[str | int]]) -> str:

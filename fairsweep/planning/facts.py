@@ -71,8 +71,8 @@ class FactsCatalog:
                 start = answer.start if isinstance(answer, ModelFacts) else None
                 if answer is None or (start and not start.file.is_file()):
                     load_plugins(plugins, lambda key: self._uploads[key](), self._cache)
-                    answer = answer_to()
-                    self._kept[name], self._changed = answer.model_dump_json(), True
+                    self._kept[name], self._changed = answer_to().model_dump_json(), True
+                    answer = kind.model_validate_json(self._kept[name])  # sets defaults, for keys
                 self._answers[name] = answer
             return self._answers[name]
 

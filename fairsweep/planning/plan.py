@@ -21,7 +21,6 @@ from fairsweep.stages.stage import Gate, Stage
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import Key
 from fairsweep.store.record import PointRecord, RunRecord, Suite, SweepRecord
-from fairsweep.store.tables import table_bytes
 from fairsweep.store.workspace import SMOKE, Workspace
 
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -125,7 +124,7 @@ class Plan:
             self._settle_criteria(evaluation.suite, data, facts)
             self._evaluations[question] = evaluation
             for rows in data.splits.values():
-                self.uploads[rows.key] = partial(table_bytes, rows.table)
+                self.uploads[rows.key] = rows.parquet
         return self._evaluations[question]
 
     def _settle_criteria(self, suite: Suite, data: Data, facts: Facts) -> None:

@@ -38,6 +38,12 @@ class SplitRows:
         present = [column for column in columns if column in self.table]
         return digest_of({column: self._column_digests[column] for column in present})
 
+    def parquet(self) -> bytes:
+        """Return the table as it is stored, so that workers and later readers need no manifest."""
+        plain = self.table.reset_index(drop=True)
+        plain.attrs = {}
+        return plain.to_parquet(index=False)
+
     def groups_digest(self, attribute: str) -> str:
         return self._groups(attribute)[0]
 

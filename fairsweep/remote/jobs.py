@@ -11,8 +11,7 @@ from pathlib import Path
 
 from fairsweep.config.layers import MIRROR
 from fairsweep.display.terminal import note, print_json
-from fairsweep.engine.cluster import Cluster
-from fairsweep.engine.connect import environment, reaching
+from fairsweep.engine.connect import Cluster, environment, reaching
 from fairsweep.remote.command import Command
 from fairsweep.remote.locate import MACHINES
 from fairsweep.store.drivers import JOB, drivers

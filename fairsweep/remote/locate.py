@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from fairsweep.config.yaml_file import read_yaml
-from fairsweep.engine.cluster import Cluster
+from fairsweep.engine.connect import Cluster
 from fairsweep.errors import InputError
 from fairsweep.remote.ssh import Head
 

@@ -46,15 +46,11 @@ class Aim:
         return self.sign * np.array([contender.values(place, self.key) for place in self.places])
 
 
-def key_of(objective: Criterion) -> RowKey:
-    return RowKey(objective.attribute, objective.group, objective.threshold, objective.metric)
-
-
 def aim_of(objectives: Sequence[Criterion], contender: Scores) -> Aim | None:
     """Return the first objective that names an attribute; only with none, F_FPR at home."""
     for each in objectives:
         if each.attribute:
-            return Aim(key_of(each), each.higher_is_better, _places(each, contender))
+            return Aim(RowKey.of(each), each.higher_is_better, _places(each, contender))
     home = contender.home
     attributes = [INTERSECTION, *contender.attributes(home)]
     usual = (RowKey(attribute, None, MATCHED, "f_fpr") for attribute in attributes)

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from fairsweep.metrics.arrays import Values, batches
 from fairsweep.metrics.auc import Ranking, Videos, es_auc
-from fairsweep.metrics.catalog import COUNTS, FAIRFD, RATE_GAPS, RATES, Metric, Outcome
+from fairsweep.metrics.catalog import BUILT_IN, COUNTS, FAIRFD, RATE_GAPS, RATES, Metric, Outcome
 from fairsweep.metrics.cells import Cells
 from fairsweep.metrics.rates import Rate, Tally, gaps
 from fairsweep.metrics.samples import UNKNOWN, Samples
 from fairsweep.results.thresholds import Flags, is_on_target, matched_threshold
-from fairsweep.store.record import Rules
+from fairsweep.store.record import Criterion, Rules
 
 DEPLOYED, HALF, MATCHED, REMATCHED = "deployed", "0.5", "matched", "rematched"
 MOST_GROUPS_NAMED = 12
@@ -31,6 +31,14 @@ class RowKey(NamedTuple):
     group: str | None
     threshold: str | None
     metric: str
+
+    @classmethod
+    def of(cls, criterion: Criterion) -> "RowKey":
+        return cls(criterion.attribute, criterion.group, criterion.threshold, criterion.metric)
+
+    @classmethod
+    def at(cls, threshold: str, metric: str, of: Any = None, group: Any = None) -> "RowKey":
+        return cls(of, group, threshold if BUILT_IN[metric].needs_threshold else None, metric)
 
     @property
     def is_across_groups(self) -> bool:

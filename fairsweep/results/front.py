@@ -60,9 +60,8 @@ def criterion_values(criterion: Criterion, scores: Scores, split: str) -> Values
     places = criterion_places(criterion, scores, split)
     if not places or (criterion.perturbation == WORST and not any(p.level for p in places)):
         return np.full(scores.seeds, np.nan)
-    key = RowKey(criterion.attribute, criterion.group, criterion.threshold, criterion.metric)
     worse = np.minimum if criterion.higher_is_better else np.maximum
-    return reduce(worse, (scores.values(place, key) for place in places))
+    return reduce(worse, (scores.values(place, RowKey.of(criterion)) for place in places))
 
 
 def standing(results: SweepResults, runs: Sequence[RunRecord]) -> Standing:

@@ -2,7 +2,7 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -18,7 +18,6 @@ from fairsweep.results.upgrade import judged_again, without_short_gaps
 from fairsweep.store.entries import MissingEntry
 from fairsweep.store.keys import Key
 from fairsweep.store.record import CLEAN, PointRecord, RunRecord, Suite, SweepRecord
-from fairsweep.store.tables import read_table
 from fairsweep.store.workspace import Workspace
 
 Status = Literal["done", "degenerate", "failed", "pending"]
@@ -32,7 +31,7 @@ class SweepResults:
     def __init__(self, workspace: Workspace, record: SweepRecord) -> None:
         self.workspace, self.record = workspace, record
         self.store = workspace.store(record.store)
-        self.table = lru_cache(maxsize=16)(partial(read_table, self.store))
+        self.table = lru_cache(maxsize=16)(self.store.read_table)
         self.samples = lru_cache(maxsize=16)(self._samples)
         self.positions = lru_cache(maxsize=16)(self._positions)
         self._scores = lru_cache(maxsize=256)(self._read_scores)

@@ -11,7 +11,6 @@ from fairsweep.stages.failure import Failure
 from fairsweep.stages.stage import Stage
 from fairsweep.store.entries import Arrays, Store
 from fairsweep.store.keys import Key
-from fairsweep.store.tables import read_table
 
 
 @dataclass(frozen=True)
@@ -41,4 +40,4 @@ class Context:
 
 @lru_cache(maxsize=16)
 def _table(location: str, cache: Any, key: Key) -> pd.DataFrame:
-    return read_table(Store(location, cache), key)
+    return Store(location, cache).read_table(key)

@@ -1,7 +1,6 @@
 """The stages that run a model over one split, under one kind of damage or none."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 LARGEST_FLOAT16 = 65504
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Embed(ModelOnRows):
     """A model's features. `view` is the digest of the images and the damage."""
 

@@ -1,7 +1,6 @@
 """The stage that ranks channels for decoupling."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, Self
 
 from fairsweep.stages.context import Context
@@ -9,7 +8,6 @@ from fairsweep.stages.inputs import DataInputs
 from fairsweep.stages.stage import ModelOnRows
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Index(ModelOnRows):
     """Each channel's fairness index on the training set."""
 

@@ -1,7 +1,6 @@
 """The stage that turns scores into result rows."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -41,7 +40,6 @@ class EvaluationInputs(StageInputs):
         return digest_of(self.dump())
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Measure(Stage):
     """A run's rows, from its scores or from a head and features. `awaited` stores those."""
 

@@ -1,7 +1,6 @@
 """The stage that prunes a finished model."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from fairsweep.stages.stage import ModelOnRows
 from fairsweep.store.keys import Key
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Prune(ModelOnRows):
     """BPFA. A pack shares one pass over the reals."""
 

@@ -1,7 +1,6 @@
 """The stage of a head-scope iteration, and what it shares with a full-scope one."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
@@ -15,7 +14,6 @@ from fairsweep.store.keys import Key
 SECONDS_PER_IMAGE = 2e-6
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Iteration(ModelOnRows):
     """Masks the `channels` worst channels by `index`, and then trains with the alignment loss."""
 
@@ -34,7 +32,6 @@ class Iteration(ModelOnRows):
         return [self.inputs.index]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Refit(Iteration):
     """Refits the head on stored features. `groups` lets a run that reads none join any pack."""
 

@@ -1,7 +1,6 @@
 """The stage of a full-scope iteration."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
 from fairsweep.stages.context import Context
@@ -9,7 +8,6 @@ from fairsweep.stages.inputs import Component
 from fairsweep.stages.refit import Iteration
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Round(Iteration):
     """Masks channels, and trains all weights."""
 

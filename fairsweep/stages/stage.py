@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 from fairsweep.config.experiment import ResourcesConfig
 from fairsweep.stages.inputs import StageInputs
@@ -36,8 +36,13 @@ class Rows:
     encoded: Key | None = None
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Stage:
+@dataclass_transform(eq_default=False, kw_only_default=True, frozen_default=True)
+class _Frozen:
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, frozen=True, eq=False, kw_only=True)
+
+
+class Stage(_Frozen):
     """One keyed computation. `inputs` holds all that can change the result; no other field can.
 
     Attributes
@@ -118,7 +123,6 @@ class Stage:
         return rows.count * (SECONDS_PER_IMAGE / 10 if rows.encoded else self.site.seconds_per_pass)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ModelOnRows(Stage):
     """A stage that takes a stored model over a split."""
 
@@ -138,7 +142,6 @@ class ModelOnRows(Stage):
         return self.seconds_to_read(self.rows)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Gate(Stage):
     """Computes nothing: many stages wait for one gate, which waits for many stages."""
 

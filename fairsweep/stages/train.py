@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 RECONSTRUCTED_IMAGES = 4
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Untrained(Stage):
     """A base model that is its starting weights as they are."""
 
@@ -66,7 +64,6 @@ class Encoder(Untrained):
     name = "encoder"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Train(Untrained):
     """A trained base model."""
 

@@ -1,5 +1,6 @@
 """The store: one safetensors file for each keyed result, in a folder or at an fsspec URL."""
 
+import io
 import json
 import os
 import zlib
@@ -9,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
@@ -18,6 +19,9 @@ from numpy.typing import NDArray
 from fairsweep.errors import InputError
 from fairsweep.files import replacing
 from fairsweep.store.keys import Key
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 1
 SUFFIX = ".safetensors"
@@ -170,6 +174,11 @@ class Store:
 
     def read_bytes(self, key: Key) -> bytes:
         return self.read(key).arrays["bytes"].tobytes()
+
+    def read_table(self, key: Key) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.read_parquet(io.BytesIO(self.read_bytes(key)))
 
     def _path(self, key: Key) -> str:
         return f"{self.location}/{key}{SUFFIX}"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fairsweep
-from fairsweep.api.fronts import described_fronts
+from fairsweep.api.reading import described_fronts
 from fairsweep.report.answers import answers_of
 from fairsweep.report.study import Study
 from fairsweep.results.sweep import SweepResults

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fairsweep
-from fairsweep.cli.fronts import print_front
+from fairsweep.display.front import FrontTable
 from fairsweep.results.hypervolume import dominated_volume, hypervolume
 from fairsweep.results.pick import find_fronts, pick
 
@@ -119,7 +119,7 @@ def test_front_gives_the_mean_and_sd_of_the_result_rows(tiny, cli):
 def test_the_table_fits_eighty_columns(tiny, capsys, monkeypatch, copies):
     monkeypatch.setattr("fairsweep.display.terminal.UNWRAPPED_WIDTH", 80)
     monkeypatch.setattr(tiny.results.record, "objectives", tiny.results.record.objectives * copies)
-    print_front(tiny.results, "knee")
+    FrontTable(tiny.results, "knee").print()
     text = capsys.readouterr().out
     assert max(map(len, text.splitlines())) <= 80
     for point in tiny.front:

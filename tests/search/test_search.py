@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 import fairsweep
-from fairsweep.cli.fronts import print_front
+from fairsweep.display.front import FrontTable
 from fairsweep.launching.driver import Observer
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.client import open_client
@@ -149,7 +149,7 @@ def test_each_training_set_gets_its_share_and_its_own_front(sweep_file, launch, 
     sweep = sweep_file(8, set=street, grid={"train_on": ["studio", "street"]})
     launched = launch(sweep)
     assert Counter(p["train_on"] for p in params_of(launched)) == {"studio": 4, "street": 4}
-    print_front(launched.results)
+    FrontTable(launched.results).print()
     text = capsys.readouterr().out
     assert all(f"The front of {name}" in text for name in ("studio", "street"))
 
@@ -163,7 +163,7 @@ def test_an_unmet_constraint_empties_the_front_and_says_why(sweep_file, launch, 
     constraints = [{"metric": "auc", "min": 0.9999}]
     launched = launch(sweep_file(6, GENTLE, objectives=objectives, constraints=constraints))
     assert (launched.runs, launched.front) == (6, [])
-    print_front(launched.results)
+    FrontTable(launched.results).print()
     assert "6 kept off because a constraint is broken" in capsys.readouterr().out
 
 

@@ -1,7 +1,5 @@
 """A stage needs nothing but its class to be keyed, packed, computed and reused."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fairsweep.config.experiment import ResourcesConfig
@@ -13,7 +11,6 @@ from fairsweep.stages.stage import Site, Stage
 from fairsweep.store.workspace import Workspace
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Square(Stage):
     name, version, urgency = "square", 1, 9
     pack_sizes, uses_torch = (8, 8), False

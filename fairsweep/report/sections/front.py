@@ -12,7 +12,6 @@ from fairsweep.display.table import Cell, Column, Row, Table
 from fairsweep.display.text import counted
 from fairsweep.metrics.arrays import Values
 from fairsweep.report import figures
-from fairsweep.report.aim import key_of
 from fairsweep.report.choices import BACKBONE, Choice, Swept
 from fairsweep.report.contenders import Trained
 from fairsweep.report.figures import FAINT, MOST_SERIES, Plot
@@ -67,7 +66,7 @@ def build(study: Study) -> Iterator[Plot | Table]:
 
 def _dimensions(sweep: Swept, point: Trained) -> list[Dimension]:
     found = [
-        Dimension(o.label, key_of(o), number, o.dataset, o.perturbation == CLEAN)
+        Dimension(o.label, RowKey.of(o), number, o.dataset, o.perturbation == CLEAN)
         for number, o in enumerate(sweep.objectives)
     ]
     if len(found) == 1:

@@ -59,7 +59,7 @@ def stability(study: Study) -> Iterator[Table]:
         caption = f"In percent: mean (standard deviation) over {seeds} seeds. {FLOORS}"
         gaps = ("f_fpr", "f_meo", "f_dp", "f_oae")
         for threshold, name, title in _thresholds(lineup, "stability", "Stability"):
-            keys = [*(_key(a, threshold, gap) for a in lineup.attributes() for gap in gaps), AUC]
+            keys = [RowKey.at(threshold, g, a) for a in lineup.attributes() for g in gaps] + [AUC]
             yield _table(lineup, name, title, caption, keys, with_spread=True)
 
 
@@ -69,7 +69,7 @@ def fairfd(study: Study) -> Iterator[Table]:
         attribute = "race" if "race" in lineup.attributes() else lineup.attributes()[0]
         heading = f"FairFD's metrics by {attribute}"
         for threshold, name, title in _thresholds(lineup, "fairfd", heading):
-            keys = [*(_key(attribute, threshold, metric) for metric in FAIRFD), AUC]
+            keys = [*(RowKey.at(threshold, metric, attribute) for metric in FAIRFD), AUC]
             table = _table(lineup, name, title, caption, keys, ranked=True, fraction=True)
             table.columns = [
                 column._replace(group=FAIRFD_GROUPS[number // 4]) if column.group else column
@@ -81,8 +81,8 @@ def fairfd(study: Study) -> Iterator[Table]:
 def headline_tables(lineup: Lineup, kind: str, heading: str) -> Iterator[Table]:
     metrics = ("f_fpr", "f_dp", "es_auc")
     for threshold, name, title in _thresholds(lineup, kind, heading):
-        keys = [_key(a, threshold, metric) for a in lineup.attributes() for metric in metrics]
-        yield compared(lineup, name, title, [*keys, AUC, _key(None, threshold, "fpr")])
+        keys = [RowKey.at(threshold, metric, a) for a in lineup.attributes() for metric in metrics]
+        yield compared(lineup, name, title, [*keys, AUC, RowKey.at(threshold, "fpr")])
 
 
 def compared(lineup: Lineup, name: str, title: str, keys: Sequence[RowKey]) -> Table:
@@ -94,10 +94,6 @@ def _thresholds(lineup: Lineup, kind: str, heading: str) -> Iterator[tuple[str, 
     """Yield each threshold with its table's name and title, unless there is no method to show."""
     for threshold, at in THRESHOLDS.items() if lineup.methods else ():
         yield threshold, f"{kind} {threshold} {lineup.name}", f"{heading} {at}, {lineup.title}"
-
-
-def _key(attribute: str | None, threshold: str, metric: str) -> RowKey:
-    return RowKey(attribute, None, threshold if BUILT_IN[metric].needs_threshold else None, metric)
 
 
 def _table(
