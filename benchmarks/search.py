@@ -27,7 +27,7 @@ from fairsweep.engine.executors import Inline
 from fairsweep.launching.driver import batches
 from fairsweep.launching.schedule import Schedule
 from fairsweep.planning.plan import Plan
-from fairsweep.results.front import signs_of, standing, standings
+from fairsweep.results.front import signs_of, standing
 from fairsweep.results.hypervolume import hypervolume, reference_point
 from fairsweep.results.pick import find_fronts
 from fairsweep.results.sweep import SweepResults
@@ -101,10 +101,8 @@ def now() -> np.ndarray:
 
 def curve(plan: Plan, marks: Sequence[tuple[int, np.ndarray]]) -> Result:
     """Return both times, and the hypervolumes of the validation front, at each count of points."""
-    points, objectives = (
-        standings(SweepResults(plan.workspace, plan.record)),
-        plan.record.objectives,
-    )
+    results, objectives = SweepResults(plan.workspace, plan.record), plan.record.objectives
+    points = [standing(results, runs) for runs in results.runs_by_point.values()]
     found = [find_fronts(points[:count], objectives)[0].members for count, _ in marks]
     return {
         "points": [count for count, _ in marks],

@@ -13,7 +13,7 @@ from fairsweep.engine.capacity import MOST_CPUS_ALONE
 from fairsweep.engine.cpus import usable_cpus
 from fairsweep.engine.executors import Inline
 from fairsweep.launching.schedule import Schedule, Watcher
-from fairsweep.models.device import reusing_memory, use_threads
+from fairsweep.models.device import reusing_memory
 from fairsweep.planning.plan import prepare
 from fairsweep.results.sweep import SweepResults
 from fairsweep.stages.weights import load_runner
@@ -62,7 +62,7 @@ def against_bare_model(config, folder):
 @reusing_memory()
 def _bare_seconds_per_image(runner):
     """Use the stage's device, threads, layout and precision, and take the best of three tries."""
-    use_threads(min(MOST_CPUS_ALONE, usable_cpus()))
+    torch.set_num_threads(min(MOST_CPUS_ALONE, usable_cpus()))
     model, side = runner.model, runner.model.spec.preprocessing.image_size
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 

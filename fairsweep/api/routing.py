@@ -8,8 +8,7 @@ from contextlib import suppress
 from fairsweep.config.points import Sweep
 from fairsweep.display.terminal import note
 from fairsweep.errors import InputError
-from fairsweep.remote.command import Command
-from fairsweep.remote.mirror import Remote
+from fairsweep.remote.mirror import Command, Remote
 
 INTERRUPTED = 130
 

@@ -28,7 +28,7 @@ TUNE_SETTINGS = {
 AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
 
 
-class Experiment(tune.search.Searcher, tune.Stopper):
+class Staffing(tune.search.Searcher, tune.Stopper):
     """As a searcher it starts the workers that the dispatcher wants, and as a stopper ends them."""
 
     def __init__(self, dispatcher: Dispatcher, places: dict[str, str]) -> None:
@@ -107,6 +107,6 @@ def run_on_tune(
     try:
         with tempfile.TemporaryDirectory(prefix="fairsweep-") as folder, environment(TUNE_SETTINGS):
             while dispatcher.advance():  # a second experiment follows one that Tune gave up
-                Experiment(dispatcher, machines.places).run(worker, folder)
+                Staffing(dispatcher, machines.places).run(worker, folder)
     finally:
         logger.setLevel(level)

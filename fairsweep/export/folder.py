@@ -14,9 +14,9 @@ from fairsweep.data.tables import write_csv
 from fairsweep.export.card import model_card
 from fairsweep.export.description import CARD, PLUGIN, Description
 from fairsweep.export.destination import DESCRIPTION, WEIGHTS, Destination
+from fairsweep.results.measurement import stored_weights
 from fairsweep.results.stored import StoredScores
 from fairsweep.results.sweep import SweepResults
-from fairsweep.results.weights import stored_weights
 from fairsweep.store.record import RunRecord
 
 INDEX_JSON, INDEX_CSV = "index.json", "index.csv"

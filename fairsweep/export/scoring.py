@@ -18,7 +18,7 @@ from fairsweep.errors import InputError, suggest
 from fairsweep.export.description import PLUGIN, read_deployable
 from fairsweep.export.destination import WEIGHTS
 from fairsweep.models.build import restore_model
-from fairsweep.models.device import Runner, single_threaded
+from fairsweep.models.device import Runner, using_threads
 from fairsweep.models.weights import brief
 from fairsweep.stages.plugins import load_plugins
 
@@ -87,7 +87,7 @@ class ExportedModel:
 
         # Each core runs whole batches; a GPU is fed from this thread alone.
         starts, threads = range(0, len(images), runner.batch_size), torch.get_num_threads()
-        with single_threaded():
+        with using_threads(1):
             if runner.device.type == "cpu":
                 list(ahead(lambda start: infer(decode(start)), starts, threads))
             else:

@@ -33,12 +33,6 @@ def best_device() -> torch.device:
     return torch.device("cuda")
 
 
-def use_threads(threads: int) -> None:
-    """Keep torch to the cores that were granted."""
-    if torch.get_num_threads() != threads:
-        torch.set_num_threads(threads)
-
-
 @contextmanager
 def reusing_memory() -> Iterator[None]:
     """Keep glibc from returning each step's activations to the system, only to fault them in again.
@@ -63,14 +57,14 @@ def reusing_memory() -> Iterator[None]:
 
 
 @contextmanager
-def single_threaded() -> Iterator[None]:
-    """Give new threads one core each: side by side they beat one batch split over the cores."""
-    threads = torch.get_num_threads()
-    use_threads(1)
+def using_threads(threads: int) -> Iterator[None]:
+    """Keep torch to so many cores. Threads with one each beat one batch split over the cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
     try:
         yield
     finally:
-        use_threads(threads)
+        torch.set_num_threads(before)
 
 
 class Runner:

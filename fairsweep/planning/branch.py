@@ -4,7 +4,7 @@ from fairsweep.models.spec import ModelSpec
 from fairsweep.planning.evaluation import Evaluation, View
 from fairsweep.planning.splits import SplitRows, require_groups
 from fairsweep.planning.training_inputs import TrainingInputs
-from fairsweep.stages.embed import Embed, Scores
+from fairsweep.stages.embed import Embed, Margins
 from fairsweep.stages.index import Index
 from fairsweep.stages.inputs import DataInputs
 from fairsweep.stages.measure import Measure
@@ -171,7 +171,7 @@ class Branch:
     def _measure(self, weights: Key, head: Key | None) -> tuple[Key, Key]:
         """Return the keys of the run's outputs and of its result rows."""
         evaluation = self._evaluation
-        kind, source = (Embed, self._feature_source(weights)) if head else (Scores, weights)
+        kind, source = (Embed, self._feature_source(weights)) if head else (Margins, weights)
         outputs = kind.key_of(source)
         ready = Gate.Inputs(outputs=outputs, suite=evaluation.id)
         if (gate := Gate.key_of(ready.dump())) not in self._stages:

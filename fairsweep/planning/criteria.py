@@ -85,8 +85,7 @@ def check_defined(criterion: Criterion, suite: Suite, data: Data, key: str) -> s
         return None
     matched = matched_threshold(scores, samples.is_fake, suite.target_fpr)
     keys, values = measure_block(Scored(scores, samples, matched), suite.rules)
-    row = RowKey(attribute, criterion.group, criterion.threshold, criterion.metric)
-    small = []
+    row, small = RowKey.of(criterion), []
     if attribute and not criterion.group:
         cells = Cells(samples, attribute, least)
         by_metric = {"f_fpr": cells.n_real, "f_oae": cells.n_real + cells.n_fake}

@@ -71,7 +71,7 @@ class Plan:
 
     def summary(self, missing: Iterable[Stage]) -> dict[str, Any]:
         """Return the counts that `fairsweep plan` prints."""
-        totals = Counter(stage.name for stage in self.stages.values())
+        totals = Counter(self.stages[key].name for key in needed_by(self.stages, self.record.runs))
         absent = Counter(stage.name for stage in missing)
         counts = {n: {"total": totals[n], "cached": totals[n] - absent[n]} for n in STAGE_NAMES}
         return {"points": len(self.record.points), "runs": len(self.record.runs), "stages": counts}

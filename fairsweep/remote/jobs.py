@@ -12,8 +12,8 @@ from pathlib import Path
 from fairsweep.config.layers import MIRROR
 from fairsweep.display.terminal import note, print_json
 from fairsweep.engine.connect import Cluster, environment, reaching
-from fairsweep.remote.command import Command
 from fairsweep.remote.locate import MACHINES
+from fairsweep.remote.mirror import Command
 from fairsweep.store.drivers import JOB, drivers
 
 SECONDS_BETWEEN_LOOKS = 0.5

@@ -10,16 +10,15 @@ import os
 import random
 import shlex
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fairsweep.config.layers import MIRROR, Layer, names_data, names_files
 from fairsweep.config.points import Sweep
 from fairsweep.files import OutputFile, replacing
-from fairsweep.remote.command import Command
 from fairsweep.remote.ssh import Head
 from fairsweep.store.editions import MARK
 from fairsweep.store.workspace import HEAD_NOTE, RECORD, Workspace
@@ -27,6 +26,25 @@ from fairsweep.store.workspace import HEAD_NOTE, RECORD, Workspace
 # The parameters that name what a command writes, and those whose values may be `[LABEL=]FILE`.
 OUTPUTS, SCORE_FILES = ("out", "csv", "scores"), ("names", "scores")
 PORTS_ON_HEAD = range(20_000, 30_000)
+
+
+@dataclass(frozen=True)
+class Command:
+    """`words` turns values into the arguments that give them."""
+
+    name: str
+    values: Mapping[str, Any]
+    words: Callable[[Mapping[str, Any]], list[str]]
+
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(self.values["workspace"])
+
+    def changed(self, **values: Any) -> "Command":
+        return replace(self, values={**self.values, **values})
+
+    def arguments(self) -> list[str]:
+        return self.words(self.values)
 
 
 @dataclass(frozen=True)

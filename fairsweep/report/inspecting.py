@@ -37,13 +37,10 @@ def featured(study: Study, lineup: Lineup) -> list[Trained]:
     first, *rest = (method for method in lineup.methods if isinstance(method, Trained))
     chosen = {choice.point.models for sweep in study.sweeps for choice in sweep.choices}
     rest = [method for method in rest if method.home == first.home]
-    by_detector = {Inspector(m).spec.get("architecture"): m for m in reversed(rest) if _redraws(m)}
+    redrawing = [m for m in rest if m.results.store.header(reconstructions_key(m.runs[0].base, 1))]
+    by_detector = {Inspector(m).spec.get("architecture"): m for m in reversed(redrawing)}
     rest.sort(key=lambda method: (method not in by_detector.values(), method.models not in chosen))
     return [first, *rest][:MOST_MODELS]
-
-
-def _redraws(method: Trained) -> bool:
-    return bool(method.results.store.header(reconstructions_key(method.runs[0].base, 1)))
 
 
 class Inspector:

@@ -97,11 +97,6 @@ def standing(results: SweepResults, runs: Sequence[RunRecord]) -> Standing:
     )
 
 
-def standings(results: SweepResults) -> list[Standing]:
-    """Return the standing of each point, and then of each base model, which competes too."""
-    return [standing(results, runs) for runs in (results.runs_by_point | results.bases).values()]
-
-
 def signs_of(objectives: Sequence[Criterion]) -> Values:
     return np.array([-1.0 if objective.higher_is_better else 1.0 for objective in objectives])
 

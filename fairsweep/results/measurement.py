@@ -1,4 +1,4 @@
-"""One run's result rows as the store keeps them: a layout of row keys, and arrays of values."""
+"""One run as the store keeps it: its result rows, its scores and its weights, all as arrays."""
 
 import json
 import zlib
@@ -91,3 +91,17 @@ def read_scores(store: Store, outputs: Key, view: str, heads: Heads | None) -> N
             heads.weight @ _WIDENED.take(values[rows].view(np.uint16)).T + heads.bias[:, None]
         )
     return scores
+
+
+def stored_weights(store: Store, weights: Key, head: Key | None = None) -> Entry:
+    """Return stored weights. A refitted margin is split evenly over the head's two logits."""
+    entry = store.read(weights)
+    if head is None:
+        return entry
+    refitted = store.read(head).arrays
+    halves = {
+        f"head.{name}": np.stack([-refitted[name], refitted[name]]) / 2
+        for name in ("weight", "bias")
+    }
+    own = {name: value.astype(np.float32) for name, value in halves.items()}
+    return Entry(entry.header, {**entry.arrays, **own, "mask": refitted["mask"]})

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairsweep.errors import InputError
 from fairsweep.metrics.arrays import Values
-from fairsweep.results.front import Standing, costs_of, non_dominated, standings
+from fairsweep.results.front import Standing, costs_of, non_dominated, standing
 from fairsweep.results.sweep import SweepResults
 from fairsweep.store.record import Criterion
 
@@ -55,7 +55,8 @@ def find_fronts(
 
 def fronts_of(results: SweepResults, rule: str | None = None) -> list[Front]:
     """Return a sweep's fronts. Refuse a rule that has no point to choose from in any of them."""
-    found = find_fronts(standings(results), results.record.objectives, rule)
+    competing = (results.runs_by_point | results.bases).values()  # base models compete too
+    found = find_fronts((standing(results, r) for r in competing), results.record.objectives, rule)
     if rule is not None and not any(front.members for front in found):
         _allowed_loss(rule)
         raise InputError("the front is empty.", "`fairsweep front` says why.", key="--pick")

@@ -65,7 +65,7 @@ class Embed(ModelOnRows):
         run_passes(pack, context)
 
 
-class Scores(Embed):
+class Margins(Embed):
     """Logit margins only, for a model whose head is final."""
 
     name = "scores"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairsweep.data.pixels import ahead, read_unchanged
-from fairsweep.models.device import Runner, single_threaded
+from fairsweep.models.device import Runner, using_threads
 from fairsweep.stages.context import Context
 from fairsweep.stages.embed import Embed
 from fairsweep.stages.weights import load_runner
@@ -71,7 +71,7 @@ def _from_images(
     starts = range(0, len(paths), batch_size)
     context.store.cache.mkdir(parents=True, exist_ok=True)
     # Outputs wait on disk, so that memory does not grow with images × conditions × models.
-    with tempfile.TemporaryFile(dir=context.store.cache) as spill, single_threaded():
+    with tempfile.TemporaryFile(dir=context.store.cache) as spill, using_threads(1):
         extents: dict[Key, list[tuple[int, int]]] = defaultdict(list)
         for done, outputs in enumerate(ahead(outputs_from, starts, context.threads), 1):
             for key, values in outputs.items():

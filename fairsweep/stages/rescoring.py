@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairsweep.config.experiment import ResourcesConfig
 from fairsweep.results.sweep import SweepResults
-from fairsweep.stages.embed import Embed, Scores
+from fairsweep.stages.embed import Embed, Margins
 from fairsweep.stages.measure import Measure
 from fairsweep.stages.stage import Rows, Site, Stage
 from fairsweep.store.keys import output_key
@@ -24,7 +24,7 @@ def scored_in(results: SweepResults, run: RunRecord) -> str | None:
 
 def in_float32(results: SweepResults, run: RunRecord) -> tuple[RunRecord, Sequence[Stage]]:
     """Return a stand-in for the run, and the stages that give it its scores and rows."""
-    store, suite, kind = results.store, results.suite(run), Embed if run.head else Scores
+    store, suite, kind = results.store, results.suite(run), Embed if run.head else Margins
     site = Site(tuple(results.points[run.point].plugins), ResourcesConfig())
     passes = []
     for split in suite.splits:

@@ -59,7 +59,7 @@ class Stage(_Frozen):
 
     name: ClassVar[str]
     version: ClassVar[int]
-    urgency: ClassVar[int]
+    urgency: ClassVar[int] = 5
     pack_sizes: ClassVar[tuple[int, int]] = 1, 1
     uses_torch: ClassVar[bool] = True
     is_bottleneck: ClassVar[bool] = False

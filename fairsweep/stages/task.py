@@ -35,10 +35,11 @@ class Task:
         if not self.first.uses_torch:
             self.first.run(self.stages, context)
             return
-        from fairsweep.models.device import reusing_memory, use_threads
+        from torch.random import fork_rng
 
-        use_threads(context.threads)
-        with reusing_memory():
+        from fairsweep.models.device import reusing_memory, using_threads
+
+        with using_threads(context.threads), fork_rng(devices=[]), reusing_memory():
             self.first.run(self.stages, context)
 
     def attempt(self, context: Context) -> dict[Key, Failure]:

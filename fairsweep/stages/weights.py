@@ -8,7 +8,7 @@ from fairsweep.models.build import restore_model
 from fairsweep.models.detector import Detector
 from fairsweep.models.device import Runner
 from fairsweep.models.spec import ModelSpec
-from fairsweep.results.weights import stored_weights
+from fairsweep.results.measurement import stored_weights
 from fairsweep.stages.context import Context
 from fairsweep.stages.stage import Stage
 from fairsweep.store.entries import Store

@@ -1,6 +1,7 @@
 """A stage needs nothing but its class to be keyed, packed, computed and reused."""
 
 import numpy as np
+import torch
 
 from fairsweep.config.experiment import ResourcesConfig
 from fairsweep.engine.executors import Inline
@@ -41,3 +42,24 @@ def test_a_new_stage_is_packed_and_reused_and_fails_alone(tmp_path):
     last = store.read(stages[3].key)
     assert (last.arrays["values"].tolist(), last.info["beside"]) == ([12, 9], 1)
     assert lacking(stages, store) == stages[:1]
+
+
+class Seeding(Square):
+    uses_torch = True
+
+    @classmethod
+    def run(cls, pack, context):
+        torch.manual_seed(0)
+        context.keep(pack[0], {}, {"threads": torch.get_num_threads()})
+
+
+def test_a_stage_leaves_the_callers_torch_as_it_was(tmp_path):
+    store, threads = Workspace(tmp_path).store(), torch.get_num_threads()
+    site = Site((), ResourcesConfig(cpus=threads + 1))
+    stage, state = (
+        Seeding(inputs=Square.Inputs(number=1), site=site),
+        torch.manual_seed(5).get_state(),
+    )
+    Inline(raises=True).run(Schedule([stage]), store)
+    assert store.read(stage.key).info["threads"] == threads + 1
+    assert torch.get_num_threads() == threads and torch.equal(torch.get_rng_state(), state)
