@@ -20,10 +20,12 @@ from fairsweep.data.checks import (
     unchecked_note,
     with_digests,
 )
+from fairsweep.data.copies import copy_sets
 from fairsweep.data.datasets import Dataset, check_dataset, with_validation_split
 from fairsweep.data.digests import FileDigests
+from fairsweep.data.folders import OWN_MANIFEST
 from fairsweep.data.frames import NONE, POSSIBLE_VIDEO, video_question
-from fairsweep.data.manifest import COLUMNS
+from fairsweep.data.manifest import BINARY_SUFFIXES, COLUMNS
 from fairsweep.data.outside import read_past, training_sets, with_outside_leaks
 from fairsweep.data.sources import UNSPLIT, files_of, read_sources, with_every_split
 from fairsweep.data.splitting import make_splits
@@ -67,10 +69,10 @@ def check(
     attributes: Sequence[str] | None = None,
     workspace: File | None = None,
 ) -> Findings:
-    """Count a data set's groups, and find its leaks and faulty rows and images."""
+    """Count a data set's groups, and find its leaks, shortcuts and faulty rows and images."""
     digests = FileDigests(Workspace(workspace).cache) if images else None
     table = read_sources(dataset)
-    return check_table(table, digests, allow_leaks=dataset.allow_leaks, attributes=attributes)
+    return check_table(table, digests, dataset, attributes=attributes)
 
 
 def check_config(
@@ -119,15 +121,16 @@ def split(
         raise InputError(f"the seed cannot be {seed}.", "Use 0 or more.")
     _check_destination(Path(out), dataset, overwrite)
     table = read_sources(dataset, anchor_unfound=False)
-    linked, notes = table, list(table.attrs["notes"])
+    linked, copies, notes = table, None, list(table.attrs["notes"])
     if images:
-        linked, faults = with_digests(table, FileDigests(Workspace(workspace).cache))
+        linked, faults, traits = with_digests(table, FileDigests(Workspace(workspace).cache))
+        copies = copy_sets(traits, table["label"])
         if faults:
             notes.append(
                 f"{len(faults):,} images cannot be read, so their content is not compared."
             )
     shares = {"train": 1 - val - test, "val": val, "test": test}
-    splits = make_splits(linked, shares, seed=seed, attributes=attributes)
+    splits = make_splits(linked, shares, seed=seed, attributes=attributes, copies=copies)
     if question := video_question(table.get(POSSIBLE_VIDEO), splits):
         raise question
     notes += unchecked_note([*table.attrs["unchecked"], *([] if images else ["content"])])
@@ -177,11 +180,12 @@ def _by_split(files: Sequence[File]) -> Mapping[str, list[Path]]:
 
 
 def _check_destination(out: Path, dataset: DatasetConfig, overwrite: bool) -> None:
-    if out.suffix.lower() == ".json" or out.is_dir():
+    if out.suffix.lower() in (".json", *BINARY_SUFFIXES) or out.is_dir():
         raise InputError("a native manifest is a CSV file.", "Name a file that ends in .csv.", out)
     if not out.exists():
         return
-    if any(file.exists() and out.samefile(file) for _, file in files_of(dataset)):
+    inputs = (file / OWN_MANIFEST if file.is_dir() else file for _, file in files_of(dataset))
+    if any(file.exists() and out.samefile(file) for file in inputs):
         raise InputError("this is one of the input files.", "Write to another file.", out)
     if not overwrite:
         raise InputError("the file exists.", "Write to another file, or pass --overwrite.", out)

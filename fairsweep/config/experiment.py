@@ -11,6 +11,7 @@ Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 INTERSECTION = "intersection"
 LARGEST_IMAGE_SIZE = 4096
+SMALLEST_EQUALIZED = 8
 
 Optimizer = Literal["sgd", "adam", "adamw", "amsgrad"]
 Schedule = Literal["constant", "one_cycle", "cosine", "step"]
@@ -63,6 +64,17 @@ class DatasetConfig(Settings):
         Literal["real", "fake"], Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
     ] = Field(default={}, exclude_if=lambda given: not given)
     columns: dict[str, str] = Field(default={}, exclude_if=lambda given: not given)
+    group_table: Path | None = Field(default=None, exclude_if=lambda given: not given)
+    join_on: Literal["path", "video", "identity"] | None = Field(
+        default=None, exclude_if=lambda given: not given
+    )
+    bins: dict[str, Annotated[tuple[float, ...], Listed, Field(min_length=1)]] = Field(
+        default={}, exclude_if=lambda given: not given
+    )
+    equalize: int | None = Field(
+        default=None, ge=SMALLEST_EQUALIZED, le=LARGEST_IMAGE_SIZE, exclude_if=lambda n: not n
+    )
+    allow_shortcuts: bool = Field(default=False, exclude_if=lambda given: not given)
     allow_leaks: bool = False
     source: str = ""
     synthetic: Literal["studio", "street"] | None = None
@@ -72,6 +84,8 @@ class DatasetConfig(Settings):
     def _has_one_origin(self) -> Self:
         if bool(self.manifest) == bool(self.synthetic):
             raise ValueError("a data set needs either `manifest` or `synthetic`")
+        if self.join_on and not self.group_table:
+            raise ValueError("`join_on` needs a `group_table`")
         return self
 
 

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairsweep.config.experiment import SPLITS
+from fairsweep.config.experiment import SPLITS, DatasetConfig
 from fairsweep.data.attributes import blank_notes, default_attributes, partition
+from fairsweep.data.copies import copy_sets
 from fairsweep.data.digests import MISSING, FileDigests
 from fairsweep.data.footage import originals
 from fairsweep.data.frames import POSSIBLE_VIDEO, video_question
-from fairsweep.data.leaks import Leak, find_leaks, is_among
+from fairsweep.data.leaks import COPIES, Leak, find_leaks, is_among
+from fairsweep.data.shortcuts import Shortcut, find_shortcuts, judge_shortcuts
 from fairsweep.data.sources import with_every_split
+from fairsweep.data.traits import Traits, as_traits, examine
 from fairsweep.errors import InputError
 from fairsweep.metrics.samples import UNKNOWN
 
@@ -39,7 +42,8 @@ Counts = dict[str, dict[str, int]]  # name → {"real": ..., "fake": ...}
 class Findings:
     """A checked table. `problems` stop a launch; `notes` do not.
 
-    `details` are those of the notes that a launch need not print.
+    `details` are those of the notes that a launch need not print. `open_shortcuts` are the
+    strong `shortcuts` that `equalize` does not treat.
     """
 
     table: pd.DataFrame
@@ -54,6 +58,9 @@ class Findings:
     details: list[str]
     unchecked: list[str]
     possible_videos: pd.Series | None
+    traits: Traits | None  # of each row's image, if the images are to be compared
+    shortcuts: list[Shortcut]
+    open_shortcuts: list[Shortcut]
 
     def dump(self) -> dict[str, Any]:
         """Return the findings as JSON values."""
@@ -66,6 +73,7 @@ class Findings:
             "duplicates": self.duplicates,
             "groups": self.groups,
             "leaks": [leak.dump() for leak in self.leaks],
+            "shortcuts": [shortcut.dump() for shortcut in self.shortcuts],
             "splits": self.splits,
             "labelling": self.labelling,
             "images": images,
@@ -79,8 +87,8 @@ class Findings:
 def check_table(
     table: pd.DataFrame,
     digests: FileDigests | None,
+    config: DatasetConfig,
     *,
-    allow_leaks: bool = False,
     attributes: Iterable[str] | None = None,
 ) -> Findings:
     """Check what `read_sources` gave. With `digests`, check the images too, and add `digest`."""
@@ -88,19 +96,28 @@ def check_table(
     unchecked = [*table.attrs["unchecked"], *([] if digests else ["content"])]
     possible_videos, video_notes = table.get(POSSIBLE_VIDEO), table.attrs["video_notes"]
     table, split_notes = with_every_split(table.drop(columns=POSSIBLE_VIDEO, errors="ignore"))
-    table, faults = with_digests(table, digests) if digests else (table, None)
+    table, faults, traits = with_digests(table, digests) if digests else (table, None, None)
+    # The demo's drawings are stored alike and never copied, but at a large scale some coincide.
+    traits = None if config.synthetic else traits
     table.attrs = {}
     attributes = default_attributes(table) if attributes is None else tuple(attributes)
     groups = {attribute: count_classes(table, attribute) for attribute in attributes}
     splits = count_by_split(table)
     duplicates = int(repeated_rows(table).sum())
-    leaks = find_leaks(table)
+    leaks = find_leaks(with_copies(table, traits) if len(splits) > 1 else table)
     problems = [*_image_problems(table, faults or {}), *_label_problems(table)]
-    if leaks and not allow_leaks:
+    if leaks and not config.allow_leaks:
         problems.append(leak_error(leaks))
         problems[-1].fix = " ".join([problems[-1].fix, *video_notes])
-    elif not allow_leaks and (question := video_question(possible_videos, table["split"])):
+    elif not config.allow_leaks and (question := video_question(possible_videos, table["split"])):
         problems.append(question)
+    shortcuts, open_shortcuts = [], list[Shortcut]()
+    if traits is not None:
+        shortcuts = find_shortcuts(table, traits)
+        open_shortcuts, remarks, stops = judge_shortcuts(
+            shortcuts, traits, equalize=config.equalize, allow=config.allow_shortcuts
+        )
+        notes, problems = notes + remarks, problems + stops
     thin = list(_thin_groups(table, splits, groups))
     if duplicates:
         notes.append(f"{duplicates:,} rows repeat an earlier row of their split. Each counts.")
@@ -125,6 +142,9 @@ def check_table(
         details=[note for note, is_detail in thin if is_detail],
         unchecked=unchecked,
         possible_videos=possible_videos,
+        traits=traits,
+        shortcuts=shortcuts,
+        open_shortcuts=open_shortcuts,
     )
 
 
@@ -134,11 +154,21 @@ def unchecked_note(unchecked: Iterable[str]) -> list[str]:
     return [f"Not checked for leaks: {listed}."] if listed else []
 
 
-def with_digests(table: pd.DataFrame, digests: FileDigests) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Add each good image's `digest`, and return the fault of each other image."""
+def with_digests(
+    table: pd.DataFrame, digests: FileDigests
+) -> tuple[pd.DataFrame, dict[str, str], Traits]:
+    """Add each good image's `digest`. Return the others' faults, and each row's traits."""
     paths = table["path"].tolist()
-    found, faults = digests.inspect(paths, _decoding_fault)
-    return table.assign(digest=pd.array(list(map(found.get, paths)), dtype="str")), faults
+    found, faults = digests.entries(paths, examine)
+    entries = list(map(found.get, paths))
+    column = pd.array([entry.digest if entry else None for entry in entries], dtype="str")
+    traits = as_traits(entry.traits if entry else None for entry in entries)
+    return table.assign(digest=column), faults, traits
+
+
+def with_copies(table: pd.DataFrame, traits: Traits | None) -> pd.DataFrame:
+    """Add the column by which near duplicates are found, if the images' traits are known."""
+    return table if traits is None else table.assign(**{COPIES: copy_sets(traits, table["label"])})
 
 
 def count_classes(table: pd.DataFrame, attribute: str) -> Counts:
@@ -167,17 +197,6 @@ def leak_error(leaks: list[Leak]) -> InputError:
         "or set `allow_leaks: true` for this data set to reproduce published splits."
     )
     return InputError(cause, fix, key="manifest")
-
-
-def _decoding_fault(path: str) -> str | None:
-    # Imported here because unchanged images are never decoded again.
-    from fairsweep.data.images import UnreadableImage, read_image
-
-    try:
-        read_image(path)
-    except UnreadableImage as error:
-        return error.reason
-    return None
 
 
 def _image_problems(table: pd.DataFrame, faults: dict[str, str]) -> Iterator[InputError]:

@@ -10,11 +10,14 @@ import pandas as pd
 
 from fairsweep.config.experiment import DatasetConfig
 from fairsweep.data.checks import Findings, check_table
+from fairsweep.data.copies import copy_sets
 from fairsweep.data.digests import FileDigests
 from fairsweep.data.frames import video_question
 from fairsweep.data.leaks import Leak
+from fairsweep.data.shortcuts import Shortcut
 from fairsweep.data.sources import UNSPLIT, read_sources
 from fairsweep.data.splitting import make_splits
+from fairsweep.data.traits import Traits
 from fairsweep.errors import InputError
 
 VALIDATION_SHARE = 0.15
@@ -24,7 +27,7 @@ VALIDATION_SHARE = 0.15
 class Dataset:
     """A checked data set. Each row has an absolute `path`, a `split` and a content `digest`.
 
-    In a launch there are no `problems`, and `leaks` are those that `allow_leaks` let through.
+    In a launch there are no `problems`, and `leaks` and `shortcuts` are those that were allowed.
     Every user must see the `notes`; `details` tell of small groups in val and test.
     """
 
@@ -39,6 +42,8 @@ class Dataset:
     problems: list[InputError]
     unchecked: list[str]
     possible_videos: pd.Series | None
+    traits: Traits | None
+    shortcuts: list[Shortcut]
 
     @classmethod
     def of(cls, name: str, config: DatasetConfig, found: Findings) -> Self:
@@ -54,6 +59,8 @@ class Dataset:
             problems=found.problems,
             unchecked=found.unchecked,
             possible_videos=found.possible_videos,
+            traits=found.traits,
+            shortcuts=found.open_shortcuts,
         )
 
     def accepted(self) -> Self:
@@ -79,7 +86,7 @@ def check_dataset(name: str, config: DatasetConfig, cache: Path, images: bool = 
     with _blamed(name):
         table = read_sources(config)
     digests = FileDigests(cache) if images else None
-    found = check_table(table, digests, allow_leaks=config.allow_leaks)
+    found = check_table(table, digests, config)
     if found.image_faults and config.source:
         found.problems[0].fix += f" Where to get the data: {config.source}"
     return found
@@ -91,8 +98,14 @@ def with_validation_split(dataset: Dataset) -> Dataset:
     training = table[table["split"] == "train"]
     if training.empty or (table["split"] == "val").any():
         return dataset
+    shares = {"train": 1 - VALIDATION_SHARE, "val": VALIDATION_SHARE}
     try:
-        carved = make_splits(training, {"train": 1 - VALIDATION_SHARE, "val": VALIDATION_SHARE})
+        carved = make_splits(training, shares)
+        if dataset.traits is not None:
+            copies = copy_sets(dataset.traits[training.index], training["label"])
+            # Only if need be, since another val split means training anew.
+            if (carved.groupby(copies).nunique() > 1).any():
+                carved = make_splits(training, shares, copies=copies)
     except InputError as error:
         cause = f"there is no val split, and none can be taken from train: {error.cause}"
         fix = "Add data, or name validation rows in the manifest."

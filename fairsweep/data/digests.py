@@ -18,15 +18,15 @@ MISSING = "no such file"
 MOST_THREADS = 16
 FILES_PER_TASK = 64
 
-# Says what is wrong with a file, or None.
-Verifier = Callable[[str], str | None]
+# Says in words what is wrong with a file, or gives in bytes what to remember of a good one.
+Verifier = Callable[[str], str | bytes | None]
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     size: int
     modified: int
     digest: str
-    verified: bool
+    traits: bytes | None  # None until verified. Rename it when their layout changes.
 
 
 class FileDigests:
@@ -46,30 +46,37 @@ class FileDigests:
     def inspect(
         self, paths: Sequence[str], verify: Verifier | None = None
     ) -> tuple[dict[str, str], dict[str, str]]:
-        """Return the digest of each good file and the fault of each other one, by path.
+        """Return the digest of each good file and the fault of each other one, by path."""
+        entries, failures = self.entries(paths, verify)
+        return {path: entry.digest for path, entry in entries.items()}, failures
+
+    def entries(
+        self, paths: Sequence[str], verify: Verifier | None
+    ) -> tuple[dict[str, Entry], dict[str, str]]:
+        """Return what is known of each good file and the fault of each other one, by path.
 
         A file that has passed `verify` is not verified again until it changes.
         """
         distinct = list(dict.fromkeys(paths))
         cache = self._cache_file(distinct)
         entries = _load(cache)
-        digests, failures, stale = {}, {}, []
+        good, failures, stale = {}, {}, []
         for path in distinct:
             stamp, entry = _stamp(path), entries.get(path)
             if isinstance(stamp, str):
                 failures[path] = stamp
-            elif entry and entry[:2] == stamp and (entry.verified or not verify):
-                digests[path] = entry.digest
+            elif entry and entry[:2] == stamp and (entry.traits is not None or not verify):
+                good[path] = entry
             else:
                 stale.append((path, stamp))
         for (path, _), outcome in zip(stale, _examine_all(stale, verify), strict=True):
             if isinstance(outcome, str):
                 failures[path] = outcome
             else:
-                entries[path], digests[path] = outcome, outcome.digest
+                entries[path] = good[path] = outcome
         if cache and stale:
             _save(entries, cache)
-        return digests, failures
+        return good, failures
 
     def _cache_file(self, paths: Sequence[str]) -> Path | None:
         """Keep one file per folder tree, so that a data set never loads another's entries."""
@@ -90,21 +97,22 @@ def _stamp(path: str) -> tuple[int, int] | str:
     return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else "not a file"
 
 
-def _examine(path: str, stamp: tuple[int, int], verify: Verifier | None) -> _Entry | str:
-    if verify and (fault := verify(path)):
-        return fault
+def _examine(path: str, stamp: tuple[int, int], verify: Verifier | None) -> Entry | str:
+    traits = (verify(path) or b"") if verify else None
+    if isinstance(traits, str):
+        return traits
     try:
         with Path(path).open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError as error:
         return str(error.strerror)
-    return _Entry(*stamp, digest, verify is not None)
+    return Entry(*stamp, digest, traits)
 
 
 def _examine_all(
     files: Sequence[tuple[str, tuple[int, int]]], verify: Verifier | None
-) -> list[_Entry | str]:
-    def examine_from(start: int) -> list[_Entry | str]:
+) -> list[Entry | str]:
+    def examine_from(start: int) -> list[Entry | str]:
         return [_examine(*file, verify) for file in files[start : start + FILES_PER_TASK]]
 
     with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
@@ -112,7 +120,7 @@ def _examine_all(
         return [outcome for batch in batches for outcome in batch]
 
 
-def _load(cache: Path | None) -> dict[str, _Entry]:
+def _load(cache: Path | None) -> dict[str, Entry]:
     if cache is None:
         return {}
     try:
@@ -122,13 +130,16 @@ def _load(cache: Path | None) -> dict[str, _Entry]:
     checksum, payload = content[:32], content[32:]
     if hashlib.sha256(payload).digest() != checksum:
         return {}
-    paths, *fields = (column.to_pylist() for column in pa.ipc.open_stream(payload).read_all())
-    return dict(zip(paths, map(_Entry, *fields), strict=True))
+    table = pa.ipc.open_stream(payload).read_all()
+    if tuple(table.column_names[1:]) != Entry._fields:
+        return {}
+    paths, *fields = (column.to_pylist() for column in table)
+    return dict(zip(paths, map(Entry, *fields), strict=True))
 
 
-def _save(entries: dict[str, _Entry], cache: Path) -> None:
+def _save(entries: dict[str, Entry], cache: Path) -> None:
     fields = {
-        name: [entry[i] for entry in entries.values()] for i, name in enumerate(_Entry._fields)
+        name: [entry[i] for entry in entries.values()] for i, name in enumerate(Entry._fields)
     }
     table = pa.table({"path": list(entries), **fields})
     sink = pa.BufferOutputStream()

@@ -1,5 +1,8 @@
 """Decoding and resizing images."""
 
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from typing import Any, BinaryIO, Literal
 
@@ -12,6 +15,9 @@ Pixels = NDArray[np.uint8]
 Interpolation = Literal["bilinear", "bicubic", "opencv_bicubic"]
 
 MOST_PIXELS = 64_000_000
+# After an interpolation's name and before a side: `bilinear-equalized-64`.
+EQUALIZED = "-equalized-"
+EQUALIZED_QUALITY = 40
 _TURNS: dict[Any, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -39,24 +45,54 @@ class UnreadableImage(Exception):
 
 def read_image(path: str | PathLike[str] | BinaryIO) -> Pixels:
     """Return a file's pixels as upright RGB, shape (height, width, 3)."""
+    with opened(path) as image:
+        return pixels_of(image)
+
+
+@contextmanager
+def opened(path: str | PathLike[str] | BinaryIO) -> Iterator[Image.Image]:
+    """Decode a file. Any failure, also within the block, becomes UnreadableImage."""
     try:
         with Image.open(path) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise UnreadableImage(path, f"it has more than {MOST_PIXELS:,} pixels")
             image.load()
-            # `ImageOps.exif_transpose` writes all tags back, and fails on one of the wrong type.
-            turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation))
-            upright = image if turn is None else image.transpose(turn)
-            if upright.mode.startswith("I;16"):
-                # Pillow's conversion would clip 16-bit grey to white.
-                return np.dstack([(np.asarray(upright) >> 8).astype(np.uint8)] * 3)
-            return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
+            yield image
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UnreadableImage(path, getattr(error, "strerror", None) or str(error)) from None
 
 
-def resize(pixels: Pixels, side: int, interpolation: Interpolation) -> Pixels:
+def pixels_of(image: Image.Image) -> Pixels:
+    # `ImageOps.exif_transpose` writes all tags back, and fails on one of the wrong type.
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation))
+    upright = image if turn is None else image.transpose(turn)
+    if upright.mode.startswith("I;16"):
+        # Pillow's conversion would clip 16-bit grey to white.
+        return np.dstack([(np.asarray(upright) >> 8).astype(np.uint8)] * 3)
+    return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
+
+
+def equalized(pixels: Pixels, side: int) -> Pixels:
+    """Shrink an image and compress it, which hides how it was stored.
+
+    Compression alone would not: an image that is compressed twice differs from one that is
+    compressed once. Shrinking averages the old blocks away, and the new ones bury what is left.
+    """
+    file = io.BytesIO()
+    Image.fromarray(resize(pixels, side, "bicubic")).save(file, "JPEG", quality=EQUALIZED_QUALITY)
+    return read_image(file)
+
+
+def with_equalizing(interpolation: str, side: int) -> str:
+    """Return the name under which `resize` equalizes first. It is kept with a model."""
+    return f"{interpolation.partition(EQUALIZED)[0]}{EQUALIZED}{side}"
+
+
+def resize(pixels: Pixels, side: int, interpolation: str) -> Pixels:
     """Resize to a square. Pillow's filters antialias, as torchvision's do; OpenCV's does not."""
+    interpolation, _, equalized_side = interpolation.partition(EQUALIZED)
+    if equalized_side:
+        pixels = equalized(pixels, int(equalized_side))
     if pixels.shape[:2] == (side, side):
         return pixels
     if interpolation == "opencv_bicubic":

@@ -18,12 +18,13 @@ LABELS = {
 }
 ROWS_COMPARED = 2000
 MOST_MISFILED = 0.1  # more images in the other class's folder are another convention
-_CLASS_OF_WORD = {
+CLASS_OF_WORD = {
     **dict.fromkeys(("real", "original", "pristine", "authentic", "genuine", "bonafide"), "real"),
     **dict.fromkeys(("fake", "deepfake", "synthesis", "synthetic", "manipulated"), "fake"),
     **dict.fromkeys(("ai", "generated", "forged"), "fake"),
 }
 _TRUTH_HEADER = re.compile(r"(?!.*pred).*(label|class|type|kind|category|truth|target)")
+_REAL_HEADER = re.compile(r"(is_?)?(real|bona_?fide|genuine|authentic|pristine)")
 _CLASS_IN_PATH = (
     r"(?:[01]_|(?:train|training|val|test|celeb|youtube)[-_])?(?P<found>real|fake|synthesis)s?/",
     r"(?P<found>original|manipulated)_sequences/",
@@ -35,7 +36,7 @@ def parse_labels(table: pd.DataFrame, labels: Mapping[str, Any] | None) -> pd.Se
     """Return 1 for each fake. `labels` gives the value, or the values, of `real` and of `fake`."""
     if labels:
         fix = "Name every value in `labels`, as in --labels real=0,fake=1,fake=2."
-        classes = decode(table["label"], _meanings(labels), fix=fix, required=True)
+        classes = decode(table["label"], meanings_of(labels), fix=fix, required=True)
     else:
         fix = (
             "Write real or fake, or 0 for real and 1 for fake; or say what the values mean with "
@@ -46,7 +47,7 @@ def parse_labels(table: pd.DataFrame, labels: Mapping[str, Any] | None) -> pd.Se
     return (classes == "fake").astype(np.int8)
 
 
-def _meanings(labels: Mapping[str, Any]) -> dict[str, str]:
+def meanings_of(labels: Mapping[str, Any]) -> dict[str, str]:
     fix = "Give each class its own values: --labels real=1,fake=0, or `labels: {real: 1, fake: 0}`."
     if labels.keys() != CLASSES.keys():
         raise InputError(f"`labels` names {', '.join(labels)}, and needs real and fake.", fix)
@@ -85,17 +86,17 @@ def _refuse_contradiction(table: pd.DataFrame, classes: pd.Series) -> None:
 def _witnesses(rows: pd.DataFrame) -> Iterator[tuple[str, pd.Series, bool]]:
     """Yield what else in the rows tells their class, and whether it can mean nothing else."""
     for name in filter(_TRUTH_HEADER.match, rows.columns):
-        said = map_distinct(rows[name], lambda word: _CLASS_OF_WORD.get(word.lower()))
+        said = map_distinct(rows[name], lambda word: CLASS_OF_WORD.get(word.lower()))
         yield f"`{name}`", said, False
-    if "is_real" in rows:
-        other = {"real": "fake", "fake": "real"}
-        said = map_distinct(rows["is_real"], lambda flag: other.get(LABELS.get(code_of(flag), "")))
-        yield "`is_real`", said, True
+    other = {"real": "fake", "fake": "real"}
+    for name in filter(_REAL_HEADER.fullmatch, rows.columns):
+        said = map_distinct(rows[name], lambda flag: other.get(LABELS.get(code_of(flag), "")))
+        yield f"`{name}`", said, True
     if "path" in rows:
         words = pd.Series(index=rows.index, dtype="str")
         for pattern in _CLASS_IN_PATH:
             words = words.fillna(extract(rows["path"].str.lower(), f"^(?:.*/)?{pattern}"))
-        said = map_distinct(words, _CLASS_OF_WORD.get)
+        said = map_distinct(words, CLASS_OF_WORD.get)
         yield "the image's path", said, True
         said = said.fillna(map_distinct(rows["path"], _class_named))
         # With one class, or with words for fakes alone, the word may be in the project's name.
@@ -107,7 +108,7 @@ def _class_named(path: str) -> str | None:
     """Return the class in the last part of a path that has words for just one."""
     for part in reversed(path.split("/")):
         words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", part)
-        classes = {_CLASS_OF_WORD.get(word.lower().removesuffix("s")) for word in words} - {None}
+        classes = {CLASS_OF_WORD.get(word.lower().removesuffix("s")) for word in words} - {None}
         if len(classes) == 1:
             return classes.pop()
     return None

@@ -12,9 +12,13 @@ from fairsweep.data.footage import bare_name
 from fairsweep.data.spellings import UNIT_COLUMNS, name_keys
 
 COLUMN_OF_KIND = {"path": "path", "content": "digest", "video": "video", "identity": "identity"}
+NEAR_DUPLICATE = "near_duplicate"
+# A column of `copy_sets`, which tables have only while they are compared.
+COPIES = "copy set"
 _NOUNS = {
     "path": ("image path", "image paths"),
     "content": ("image by content", "images by content"),
+    NEAR_DUPLICATE: ("near duplicate", "near duplicates"),
     "video": ("video", "videos"),
     "identity": ("identity", "identities"),
 }
@@ -22,7 +26,7 @@ _NOUNS = {
 
 @dataclass(frozen=True)
 class Leak:
-    """`count` distinct paths, contents, videos or identities are in both `splits`."""
+    """`count` distinct paths, contents, pictures, videos or identities are in both `splits`."""
 
     kind: str
     splits: tuple[str, str]
@@ -90,7 +94,7 @@ def is_among(values: pd.Series, others: pd.Series) -> pd.Series:
 
 
 def _by_split(table: pd.DataFrame, splits: Iterable[str]) -> dict[str, pd.DataFrame]:
-    columns = table[table.columns.intersection(list(COLUMN_OF_KIND.values()))]
+    columns = table[table.columns.intersection([*COLUMN_OF_KIND.values(), COPIES])]
     return {split: columns[table["split"] == split] for split in splits}
 
 
@@ -101,4 +105,12 @@ def _leaks_between(first: pd.DataFrame, second: pd.DataFrame, names: tuple[str, 
             shared = second[is_among(*(compared(rows, column) for rows in (second, first)))]
             if len(shared):
                 leaks.append(leak_in(shared, kind, names))
+    if COPIES in first and COPIES in second:
+        copied = second[second[COPIES].notna()]
+        # Identical files are a leak of their own kind.
+        is_new = ~is_among(copied["digest"], first["digest"][first[COPIES].notna()])
+        if len(shared := copied[is_new & is_among(copied[COPIES], first[COPIES])]):
+            original = first["path"][first[COPIES] == shared[COPIES].iloc[0]].iloc[0]
+            example = f"{shared['path'].iloc[0]}, like {original}"
+            leaks.append(Leak(NEAR_DUPLICATE, names, shared["digest"].nunique(), example))
     return leaks

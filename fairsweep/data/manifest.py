@@ -1,6 +1,6 @@
 """Reading a manifest, in any supported format, as one normalised table."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from fairsweep.data import cells
 from fairsweep.data.annotations import decode_annotations
 from fairsweep.data.attributes import blank_notes
 from fairsweep.data.deepfakebench import read_index
+from fairsweep.data.folders import OWN_MANIFEST, read_folder
 from fairsweep.data.frames import FROM_PATH, NONE, from_path
 from fairsweep.data.labels import parse_labels
 from fairsweep.data.spellings import with_one_spelling
-from fairsweep.data.tables import column_name, read_table
+from fairsweep.data.tables import UNPACKERS, column_name, read_table
+from fairsweep.data.typed_tables import read_parquet, read_workbook
 from fairsweep.data.video_lists import (
     is_celebdf_list,
     is_dfdc_metadata,
@@ -43,6 +45,13 @@ ALIASES = {
 }
 GROUP_COLUMNS = ("gender", "race", "skin_tone")
 COLUMNS = ("path", "label", "split", "video", "identity", "forgery", *GROUP_COLUMNS)
+TYPED_READERS = {
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_workbook),  # the last two are refused
+}
+# Endings of tables that are not plain text, and of all tables.
+BINARY_SUFFIXES = (*TYPED_READERS, *UNPACKERS)
+MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".json", *BINARY_SUFFIXES)
 _HEADER_NAMES = {*COLUMNS, "score", *(alias for names in ALIASES.values() for alias in names)}
 
 
@@ -56,8 +65,9 @@ def read_manifest(
     compression: str | None = None,
     labels: Mapping[str, Any] | None = None,
     columns: Mapping[str, str] | None = None,
+    elsewhere: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Return a manifest as a table in the native columns.
+    """Return a manifest, or a folder of class folders, as a table in the native columns.
 
     `label` is int8 (1 is fake) and, `with_scores`, `score` float64; all else is text or missing.
     Paths are as written, with forward slashes. `attrs["notes"]` holds remarks for the user, and
@@ -65,12 +75,16 @@ def read_manifest(
 
     `labels` gives the values that mean `real` and `fake`, and `columns` the file's own name for
     each of our columns, or `folder`, `prefix` or `none`. `attrs["names_videos"]` is false if
-    of some image nothing says whether it is a frame.
+    of some image nothing says whether it is a frame. The file may lack those of its own names that
+    are `elsewhere`, in another table; `attrs["headers"]` are the ones that it has.
     """
     needed = [name for name, is_needed in (("path", need_path), ("label", need_label)) if is_needed]
     columns = {column_name(ours): column_name(own) for ours, own in (columns or {}).items()}
     try:
-        text, notes = _read_text(Path(file), compression, _HEADER_NAMES.union(columns.values()))
+        headers = _HEADER_NAMES.union(columns.values())
+        text, notes = _read_text(Path(file), compression, labels, headers)
+        absent = set(map(column_name, elsewhere)) - {*text.columns, NONE}
+        columns = {ours: own for ours, own in columns.items() if own not in absent}
         named = _with_native_names(text, needed, columns)
         decoded, code_notes = decode_annotations(named, groups)
         labelling = decoded.attrs["labelling"]
@@ -96,14 +110,30 @@ def read_manifest(
     blank = [name for name in COLUMNS if name in table and table[name].isna().all()]
     table = table.drop(columns=blank).reset_index(drop=True)
     table.attrs = {"notes": notes, "labelling": labelling, "names_videos": names_videos}
+    table.attrs["headers"] = list(text.columns)
     return table
 
 
+def folder_of(manifest: Path) -> Path:
+    """Return where a manifest's relative paths start, unless a `root` is given."""
+    return manifest if _is_image_folder(manifest) else manifest.parent
+
+
+def _is_image_folder(path: Path) -> bool:
+    return path.is_dir() and TYPED_READERS.get(path.suffix.lower()) is not read_parquet
+
+
 def _read_text(
-    file: Path, compression: str | None, headers: set[str]
+    file: Path, compression: str | None, labels: Mapping[str, Any] | None, headers: set[str]
 ) -> tuple[pd.DataFrame, list[str]]:
+    if _is_image_folder(file):
+        if not (file / OWN_MANIFEST).is_file():
+            return read_folder(file, labels)
+        return read_table(file / OWN_MANIFEST, headers), [f"{file.name}/{OWN_MANIFEST} is read."]
+    if reader := TYPED_READERS.get(file.suffix.lower()):
+        return reader(file, headers)
     if not is_json(file):
-        is_list = is_celebdf_list(file)
+        is_list = file.suffix.lower() not in UNPACKERS and is_celebdf_list(file)
         return read_celebdf_list(file) if is_list else read_table(file, headers), []
     document = read_json(file)
     if isinstance(document, list):

@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fairsweep.config.experiment import Config, ModelConfig
 from fairsweep.data import provenance
 from fairsweep.data.checks import unchecked_note
+from fairsweep.data.copies import copy_sets
 from fairsweep.data.datasets import Dataset
 from fairsweep.data.digests import FileDigests
 from fairsweep.data.footage import are_same_videos
 from fairsweep.data.frames import NONE, with_videos
-from fairsweep.data.leaks import Leak, find_leaks_into, is_among
-from fairsweep.data.manifest import read_manifest
+from fairsweep.data.leaks import COPIES, Leak, find_leaks_into, is_among
+from fairsweep.data.manifest import folder_of, read_manifest
 from fairsweep.data.sources import absolute_paths
 from fairsweep.data.spellings import name_keys
 from fairsweep.data.video_lists import is_json, read_json, read_video_list
@@ -78,9 +80,10 @@ def with_outside_leaks(dataset: Dataset, training: Dataset | None, past: Past) -
     table, unchecked = dataset.table, []
     leaks: list[Leak] = []
     if training and training.name != dataset.name:
+        theirs, ours = _with_shared_copies(training, dataset)
         for split, into in (("train", ("val", "test")), ("val", ("test",))):
-            seen = training.table[training.table["split"] == split]
-            rows, source = table[table["split"].isin(into)], f"{training.name}/{split}"
+            seen = theirs[theirs["split"] == split]
+            rows, source = ours[ours["split"].isin(into)], f"{training.name}/{split}"
             seen = seen.drop(columns="identity", errors="ignore")
             found = find_leaks_into(rows, seen, source, by_name=are_same_videos(seen, rows))
             leaks += found
@@ -115,6 +118,18 @@ def _share_video_names(first: pd.DataFrame, second: pd.DataFrame) -> bool:
     return bool(is_among(name_keys(second["video"]), name_keys(first["video"])).any())
 
 
+def _with_shared_copies(first: Dataset, second: Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return both tables, with the near duplicates among all their images numbered alike."""
+    if first.traits is None or second.traits is None:
+        return first.table, second.table
+    labels = pd.concat([first.table["label"], second.table["label"]], ignore_index=True)
+    sets = copy_sets(np.concatenate([first.traits, second.traits]), labels).to_numpy()
+    return (
+        first.table.assign(**{COPIES: sets[: len(first.table)]}),
+        second.table.assign(**{COPIES: sets[len(first.table) :]}),
+    )
+
+
 def _seen_rows(file: Path, digests: FileDigests | None) -> pd.DataFrame:
     if is_json(file) and isinstance(read_json(file), list):
         return pd.DataFrame({"video": sorted(read_video_list(file))}, dtype="str")
@@ -126,7 +141,7 @@ def _seen_rows(file: Path, digests: FileDigests | None) -> pd.DataFrame:
         table = table[is_training]
     if "path" not in table:
         return table
-    table = table.assign(path=absolute_paths(table["path"], file.parent))
+    table = table.assign(path=absolute_paths(table["path"], folder_of(file)))
     if not table.attrs["names_videos"]:
         is_open = table["path"].notna() & (table["video"].isna() if "video" in table else True)
         table, _ = with_videos(table, is_open)

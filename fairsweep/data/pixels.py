@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from fairsweep.data.images import Interpolation, Pixels, UnreadableImage, read_image, resize
+from fairsweep.data.images import Pixels, UnreadableImage, read_image, resize
 from fairsweep.files import replacing
 
 Item = TypeVar("Item")
@@ -47,7 +47,7 @@ def read_unchanged(path: str, digest: str) -> Pixels:
 
 
 def decoded(
-    table: pd.DataFrame, side: int, interpolation: Interpolation, cache: Path, threads: int
+    table: pd.DataFrame, side: int, interpolation: str, cache: Path, threads: int
 ) -> Pixels:
     """Return the resized images (rows, side, side, 3) of a table with `path` and `digest`."""
     paths, digests = table["path"].tolist(), table["digest"].tolist()

@@ -11,7 +11,8 @@ import pandas as pd
 from fairsweep.config.experiment import DatasetConfig
 from fairsweep.data.attributes import blank_notes
 from fairsweep.data.frames import with_videos
-from fairsweep.data.manifest import GROUP_COLUMNS, read_manifest
+from fairsweep.data.group_tables import read_group_table, with_bins, with_groups
+from fairsweep.data.manifest import GROUP_COLUMNS, folder_of, read_manifest
 from fairsweep.data.spellings import UNIT_COLUMNS, with_one_name, with_one_spelling
 from fairsweep.data.video_lists import assign_splits
 from fairsweep.errors import InputError
@@ -36,6 +37,9 @@ def read_sources(config: DatasetConfig, *, anchor_unfound: bool = True) -> pd.Da
     tables, notes, labellings, has_prefix = [], [], [], False
     prefix = config.strip_prefix.replace("\\", "/")
     options = config.model_dump(include={"groups", "compression", "labels", "columns"})
+    if config.group_table:
+        groups = read_group_table(config.group_table, config.columns)
+        options["elsewhere"] = groups.attrs["headers"]
     for split, file in files:
         table = read_manifest(file, **options)
         counted_later = blank_notes(table, GROUP_COLUMNS)
@@ -44,7 +48,7 @@ def read_sources(config: DatasetConfig, *, anchor_unfound: bool = True) -> pd.Da
         labellings.append(table.attrs["labelling"])
         table = _with_split(table, split, file, notes)
         has_prefix |= bool(table["path"].str.startswith(prefix).any())
-        paths, folder = _without_prefix(table["path"], prefix), config.root or file.parent
+        paths, folder = _without_prefix(table["path"], prefix), config.root or folder_of(file)
         if anchor_unfound or config.root or _are_in(folder, paths):
             paths = absolute_paths(paths, folder)
         tables.append(table.assign(path=paths))
@@ -63,6 +67,10 @@ def read_sources(config: DatasetConfig, *, anchor_unfound: bool = True) -> pd.Da
     if is_open.any():
         table, video_notes = with_videos(table, is_open, are_listed=are_listed)
         notes += video_notes
+    if config.group_table:
+        table, join_notes = with_groups(table, groups, config.join_on, config.group_table)
+        notes += join_notes
+    table = with_bins(table, config.bins)
     for name in table.columns.intersection(GROUP_COLUMNS):
         table[name] = with_one_spelling(table[name], name)
     for name in table.columns.intersection(UNIT_COLUMNS):
@@ -108,6 +116,8 @@ def files_of(config: DatasetConfig) -> Iterable[tuple[str, Path]]:
     """Yield each file that describes the data set, with the key that names it."""
     for key, by_split in (("manifest", config.manifest), ("videos", config.videos)):
         yield from ((key, file) for files in by_split.values() for file in files)
+    if config.group_table:
+        yield "group_table", config.group_table
 
 
 def _check_files_exist(config: DatasetConfig) -> None:

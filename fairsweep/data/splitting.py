@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairsweep.data.attributes import default_attributes, partition
+from fairsweep.data.copies import connected
 from fairsweep.data.footage import originals, stated_originals
 from fairsweep.data.leaks import COLUMN_OF_KIND, compared
 from fairsweep.errors import InputError
@@ -22,15 +23,17 @@ def make_splits(
     *,
     seed: int = 0,
     attributes: Iterable[str] | None = None,
+    copies: pd.Series | None = None,
 ) -> pd.Series:
     """Return a split for each row, giving each split about its share of every group and label.
 
-    Rows that share a path, content, video or identity stay together, as does a fake video with
-    its originals. The result depends on the rows' order and links, not on where the images lie.
+    Rows that share a path, content, video, identity or number in `copies` stay together, as does a
+    fake video with its originals. The result depends on the rows' order and links, not on where
+    the images lie.
     """
     names = [name for name, share in shares.items() if share > 0]
     wanted = np.array([shares[name] for name in names]) / sum(shares.values())
-    unit = _units(table)
+    unit = _units(table, copies)
     labels = table["label"].to_numpy().astype(np.int64)
     stratum = labels
     for attribute in default_attributes(table) if attributes is None else attributes:
@@ -53,13 +56,9 @@ def make_splits(
     return pd.Series(pd.array(names, dtype="str").take(best), table.index)
 
 
-def _units(table: pd.DataFrame) -> Integers:
+def _units(table: pd.DataFrame, copies: pd.Series | None) -> Integers:
     """Number the sets of rows that are linked, in order of appearance."""
-    # SciPy takes a while to import, and most data sets come with their splits.
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    links = []
+    links = [] if copies is None else [_to_first(copies)]
     for column in table.columns.intersection(list(COLUMN_OF_KIND.values())):
         links.append(_to_first(compared(table, column)))
     if "video" in table:
@@ -69,9 +68,7 @@ def _units(table: pd.DataFrame) -> Integers:
         links.append(np.array([first_row.loc[pairs[side]] for side in ("fake", "real")], int))
         # Fakes of one original show the same footage, even if the table lacks it.
         links.append(first_row.loc[stated["video"]].to_numpy()[_to_first(stated["original"])])
-    edges = np.concatenate(links, axis=1)
-    graph = coo_array((np.ones(edges.shape[1], bool), tuple(edges)), shape=(len(table),) * 2)
-    return pd.factorize(connected_components(graph, directed=False)[1])[0]
+    return pd.factorize(connected(np.concatenate(links, axis=1), len(table)))[0]
 
 
 def _to_first(values: pd.Series) -> Integers:

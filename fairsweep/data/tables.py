@@ -1,9 +1,15 @@
 """CSV files: read as people save them, and written so that spreadsheets keep text as text."""
 
+import bz2
 import csv
+import gzip
+import io
 import itertools
+import lzma
 import re
-from collections.abc import Collection, Iterator, Sequence
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO
@@ -29,17 +35,40 @@ def column_name(header: str) -> str:
     return re.sub(r"[\s_-]+", "_", header.strip().lower())
 
 
+def _unzipped(file: Path) -> Any:
+    with zipfile.ZipFile(file) as archive:
+        # macOS adds a hidden twin of each file.
+        names = [name for name in archive.namelist() if re.search(r"(^|/)[^./][^/]*$", name)]
+        if len(names) != 1:
+            raise InputError(f"the archive holds {len(names):,} files.", "Unpack it.", file)
+        try:
+            return archive.open(names[0])
+        except RuntimeError as error:  # a password, or a rare kind of compression
+            raise zipfile.BadZipFile(error) from None
+
+
+UNPACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _unzipped,
+}
+
+
 @contextmanager
 def open_text(file: Path, most_bytes: int = MOST_BYTES) -> Iterator[TextIO]:
     """Open a user's text file; any failure to read it becomes an InputError."""
     try:
-        if file.stat().st_size > most_bytes:
-            raise InputError(f"the file is over {most_bytes:,} bytes.", "Divide it.", file)
-        with file.open(encoding="utf-8-sig") as stream:
-            yield stream
-    except OSError as error:
-        cause = f"cannot read the file: {error.strerror}."
-        raise InputError(cause, "Check the path.", file) from None
+        unpack = UNPACKERS.get(file.suffix.lower())
+        with unpack(file) if unpack else file.open("rb") as content:
+            if (content.seek(most_bytes + 1) if unpack else file.stat().st_size) > most_bytes:
+                raise InputError(f"the file is over {most_bytes:,} bytes.", "Divide it.", file)
+            if unpack:
+                content.seek(0)
+            yield io.TextIOWrapper(content, encoding="utf-8-sig")
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
+        cause = f"cannot read the file: {getattr(error, 'strerror', None) or error}."
+        raise InputError(cause, "Check the path, and that the file is whole.", file) from None
     except UnicodeDecodeError:
         fix = 'Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
         raise InputError("the file is not UTF-8 text.", fix, file) from None
@@ -65,6 +94,11 @@ def read_table(file: Path, expected: Collection[str]) -> pd.DataFrame:
         cells.index += (breaks.cumsum() - breaks).to_numpy(int)
         known = [p for p, name in enumerate(header) if column_name(name) in expected]
         _refuse_swallowed_rows(cells.iloc[:, : len(header)], delimiter, known, file)
+    return tidied(cells, header, file)
+
+
+def tidied(cells: pd.DataFrame, header: Sequence[str], file: Path) -> pd.DataFrame:
+    """Name and trim numbered columns of text, whose first row is the header."""
     cells = pd.DataFrame({position: _clean(cells[position]) for position in cells})
     is_blank = (cells == "").all(axis=1)
     # Joining files end to end repeats the header.
@@ -73,6 +107,15 @@ def read_table(file: Path, expected: Collection[str]) -> pd.DataFrame:
     if cells.empty:
         raise InputError("the table has no rows.", "Add rows below the header.", file)
     return _named(cells, header, file)
+
+
+def known_names(header: Iterable[str], expected: Collection[str]) -> int:
+    return len(set(map(column_name, header)).intersection(expected))
+
+
+def check_width(header: Sequence[str], file: Path) -> None:
+    if len(header) > MOST_COLUMNS:
+        raise InputError(f"the table has over {MOST_COLUMNS:,} columns.", "Remove some.", file)
 
 
 def write_csv(frame: pd.DataFrame, file: Path) -> None:
@@ -114,21 +157,17 @@ def _clean(column: pd.Series) -> pd.Series:
 def _find_header(
     lines: Sequence[str], expected: Collection[str], file: Path
 ) -> tuple[int, str, list[str]]:
-    def known_names(candidate: tuple[Any, ...]) -> int:
-        return len({column_name(cell) for cell in candidate[2]}.intersection(expected))
-
     candidates = [
         (number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
         for (number, line), delimiter in itertools.product(enumerate(lines), DELIMITERS)
     ]
-    best = max(candidates, key=known_names)
-    if not known_names(best):
+    best = max(candidates, key=lambda candidate: known_names(candidate[2], expected))
+    if not known_names(best[2], expected):
         first = next((line.strip() for line in lines if line.strip()), None)
         cause = f"no header was found; it starts {first!r:.80}." if first else "the file is empty."
         fix = "Put a line such as `path,label,split,gender,race` above the rows."
         raise InputError(cause, fix, file)
-    if len(best[2]) > MOST_COLUMNS:
-        raise InputError(f"the table has over {MOST_COLUMNS:,} columns.", "Remove some.", file)
+    check_width(best[2], file)
     return best
 
 
@@ -187,8 +226,7 @@ def _too_many_cells(line: int, file: Path) -> InputError:
 
 
 def _named(cells: pd.DataFrame, header: Sequence[str], file: Path) -> pd.DataFrame:
-    spare = cells[len(header)] != ""
-    if spare.any():
+    if len(header) in cells and (spare := cells[len(header)] != "").any():
         raise _too_many_cells(spare.idxmax(), file)
     columns = {}
     for position, name in enumerate(map(column_name, _clean(pd.Series(header, dtype="str")))):

@@ -1,6 +1,8 @@
 import json
 
+import numpy as np
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 from fairsweep.cli.data import app
@@ -33,3 +35,16 @@ def table(tmp_path):
 @pytest.fixture
 def cases(shared):
     return shared / "cases" / "inputs"
+
+
+@pytest.fixture
+def picture():
+    """Return a new random picture, smooth with some grain, at each call."""
+    random = np.random.default_rng(0)
+
+    def draw(side=64):
+        coarse = Image.fromarray(random.integers(30, 226, (12, 12, 3), np.uint8))
+        pixels = coarse.resize((side, side)) + random.normal(0, 8, (side, side, 3))
+        return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+    return draw
