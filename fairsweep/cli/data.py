@@ -16,7 +16,7 @@ app = typer.Typer(help="Check, convert and split manifests.", no_args_is_help=Tr
 
 Manifests = Annotated[
     list[str],
-    typer.Argument(metavar="MANIFEST...", help="The files of one data set: FILE or SPLIT=FILE."),
+    typer.Argument(metavar="DATA...", help="A data set's tables or folders: PATH or SPLIT=PATH."),
 ]
 Videos = Annotated[
     list[str] | None,
@@ -31,8 +31,22 @@ def _source(
     compression: Annotated[
         str | None, typer.Option(help="Of a DeepfakeBench index: c23 (the default), c40 or raw.")
     ] = None,
+    group_table: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A second table, which gives the groups.")
+    ] = None,
+    join_on: Annotated[
+        str | None,
+        typer.Option(help="What joins it: path, video or identity. Default: the first both have."),
+    ] = None,
+    bins: Annotated[
+        list[str] | None,
+        typer.Option("--bin", metavar="age=30,50", help="Cut a number into groups. Repeatable."),
+    ] = None,
 ) -> options.Keywords:
-    return {"compression": compression, **reading}
+    pairs = (text.partition("=") for text in bins or ())
+    edges = {name: numbers.split(",") for name, _, numbers in pairs}
+    grouping = {"group_table": group_table, "join_on": join_on, "bins": edges}
+    return {"compression": compression, **grouping, **reading}
 
 
 Source = Annotated[options.Keywords, _source]
@@ -47,7 +61,7 @@ def check(
     as_json: options.JsonOption = False,
     workspace: options.WorkspaceOption = None,
 ) -> None:
-    """Count groups, and find leaks and faulty rows or images. Takes a config file too.
+    """Count groups, and find leaks, shortcuts and faulty rows or images. Takes a config file too.
 
     Exits with status 2 if something would stop a launch.
     """

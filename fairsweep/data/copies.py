@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from fairsweep.data.traits import Traits
 
-# Of 256 signs, a copy changes about 5, and the two likest of 2,800 other faces differ in 64.
+# A copy changes about 5 of 256 signs. Among 2,800 different faces no two differ in under 64.
 MOST_SIGNS = 32
 # In mean grey levels. Drawings can share every outline, and differ in colour alone.
 MOST_COLOUR = 1.5
@@ -54,9 +54,10 @@ def _linked(signs: NDArray[np.uint8], colours: NDArray[np.uint8]) -> NDArray[np.
 
 def connected(edges: NDArray[np.int64], size: int) -> NDArray[np.int64]:
     """Number the connected sets of `size` points, given edges in the shape (2, edges)."""
-    # SciPy takes a while to import, and most data sets come with their splits.
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(edges.shape[1], bool), tuple(edges)), shape=(size, size))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
+    # Importing SciPy's routine would take longer than the whole search.
+    roots = np.arange(size)
+    while (edges := roots[edges[:, edges[0] != edges[1]]]).size:
+        np.minimum.at(roots, edges.max(axis=0), edges.min(axis=0))
+        while ((above := roots[roots]) != roots).any():
+            roots = above
+    return roots

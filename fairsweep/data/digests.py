@@ -17,9 +17,10 @@ from fairsweep.files import replacing
 MISSING = "no such file"
 MOST_THREADS = 16
 FILES_PER_TASK = 64
+BLOCK_BYTES = 2**20
 
-# Says in words what is wrong with a file, or gives in bytes what to remember of a good one.
-Verifier = Callable[[str], str | bytes | None]
+# Of each file, says in words what is wrong, or gives in bytes what to remember.
+Verifier = Callable[[Sequence[str]], Sequence[str | bytes]]
 
 
 class Entry(NamedTuple):
@@ -97,23 +98,26 @@ def _stamp(path: str) -> tuple[int, int] | str:
     return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else "not a file"
 
 
-def _examine(path: str, stamp: tuple[int, int], verify: Verifier | None) -> Entry | str:
-    traits = (verify(path) or b"") if verify else None
+def _examine(path: str, stamp: tuple[int, int], traits: str | bytes | None) -> Entry | str:
     if isinstance(traits, str):
         return traits
     try:
-        with Path(path).open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (as in `_stamp`)
+            digest = hashlib.sha256()
+            while block := stream.read(min(stamp[0] + 1, BLOCK_BYTES)):
+                digest.update(block)
     except OSError as error:
         return str(error.strerror)
-    return Entry(*stamp, digest, traits)
+    return Entry(*stamp, digest.hexdigest(), traits)
 
 
 def _examine_all(
     files: Sequence[tuple[str, tuple[int, int]]], verify: Verifier | None
 ) -> list[Entry | str]:
     def examine_from(start: int) -> list[Entry | str]:
-        return [_examine(*file, verify) for file in files[start : start + FILES_PER_TASK]]
+        batch = files[start : start + FILES_PER_TASK]
+        traits = verify([path for path, _ in batch]) if verify else [None] * len(batch)
+        return [_examine(*file, own) for file, own in zip(batch, traits, strict=True)]
 
     with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
         batches = pool.map(examine_from, range(0, len(files), FILES_PER_TASK))

@@ -17,7 +17,7 @@ Interpolation = Literal["bilinear", "bicubic", "opencv_bicubic"]
 MOST_PIXELS = 64_000_000
 # After an interpolation's name and before a side: `bilinear-equalized-64`.
 EQUALIZED = "-equalized-"
-EQUALIZED_QUALITY = 40
+EQUALIZED_QUALITY, EQUALIZED_COLOUR_BLUR = 40, 4
 _TURNS: dict[Any, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -78,8 +78,11 @@ def equalized(pixels: Pixels, side: int) -> Pixels:
     Compression alone would not: an image that is compressed twice differs from one that is
     compressed once. Shrinking averages the old blocks away, and the new ones bury what is left.
     """
-    file = io.BytesIO()
-    Image.fromarray(resize(pixels, side, "bicubic")).save(file, "JPEG", quality=EQUALIZED_QUALITY)
+    planes = cv2.cvtColor(resize(pixels, side, "bicubic"), cv2.COLOR_RGB2YCrCb)
+    # JPEG keeps colour at half the resolution, which still shows after halving.
+    planes[..., 1:] = cv2.GaussianBlur(planes, (0, 0), EQUALIZED_COLOUR_BLUR)[..., 1:]
+    image, file = Image.fromarray(cv2.cvtColor(planes, cv2.COLOR_YCrCb2RGB)), io.BytesIO()
+    image.save(file, "JPEG", quality=EQUALIZED_QUALITY)
     return read_image(file)
 
 

@@ -1,7 +1,6 @@
 """What the checks keep of each image: how it is stored, and a signature of how it looks."""
 
-import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,34 +22,43 @@ TRAITS = np.dtype(
     ]
 )
 Traits = NDArray[np.void]
+_ANGLES = np.outer(np.arange(1, FREQUENCIES + 1), np.arange(SIDE) + 0.5) * np.pi / SIDE
+_COSINES = np.cos(_ANGLES) * np.sqrt(2 / SIDE)  # rows of the orthonormal DCT
 
 
-def examine(path: str) -> bytes | str:
-    """Decode an image, and return its record of TRAITS, or else its fault.
+def examine(paths: Sequence[str]) -> list[bytes | str]:
+    """Decode images, and return each one's record of TRAITS, or else its fault.
 
-    The signature is the sign of each of the 16 × 16 lowest frequencies, much as in Meta's PDQ
-    hash, and the mean colours of 4 × 4 patches.
+    The signature is the signs of 16 × 16 low frequencies, much as in Meta's PDQ hash, and the
+    mean colours of 4 × 4 patches. It is made for all at once, or threads would wait on each other.
     """
     # Imported here because unchanged images are never decoded again.
     import cv2
 
     from fairsweep.data.images import UnreadableImage, opened, pixels_of
 
-    try:
-        with opened(path) as image:
-            pixels, tables = pixels_of(image), getattr(image, "quantization", None)
-            kind = "JPEG" if tables else str(image.format)
-    except UnreadableImage as error:
-        return error.reason
-    small = cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    spectrum = cv2.dct(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).astype(np.float32))
-    spectrum = spectrum[1 : FREQUENCIES + 1, 1 : FREQUENCIES + 1]
-    has_detail = 2 * np.count_nonzero(np.abs(spectrum) > LEAST_DETAIL) > spectrum.size
-    colours = cv2.resize(small, (PATCHES, PATCHES), interpolation=cv2.INTER_AREA)
-    quality = _quality(sum(tables[min(tables)])) if tables else 0
-    height, width, _ = pixels.shape
-    stored = struct.pack("<4sIIB?", kind.encode(), width, height, quality, has_detail)
-    return stored + np.packbits(spectrum > 0).tobytes() + colours.tobytes()
+    traits, faults = np.zeros(len(paths), TRAITS), {}
+    small = np.zeros((len(paths), SIDE, SIDE, 3), np.uint8)
+    for row, path in enumerate(paths):
+        try:
+            with opened(path) as image:
+                pixels, tables = pixels_of(image), getattr(image, "quantization", None)
+        except UnreadableImage as error:
+            faults[row] = error.reason
+            continue
+        cv2.resize(pixels, (SIDE, SIDE), small[row], interpolation=cv2.INTER_AREA)
+        kind, quality = (
+            ("JPEG", _quality(sum(tables[min(tables)]))) if tables else (image.format, 0)
+        )
+        traits[row] = (kind, pixels.shape[1], pixels.shape[0], quality, False, 0, 0)
+    strip = small.reshape(-1, SIDE, 3)
+    grey = cv2.cvtColor(strip, cv2.COLOR_RGB2GRAY).reshape(-1, SIDE, SIDE)
+    spectra = (_COSINES @ grey @ _COSINES.T).reshape(len(paths), -1)
+    traits["signs"] = np.packbits(spectra > 0, axis=1)
+    traits["has_detail"] = (np.abs(spectra) > LEAST_DETAIL).mean(axis=1) > 0.5
+    patches = cv2.resize(strip, (PATCHES, PATCHES * len(paths)), interpolation=cv2.INTER_AREA)
+    traits["colours"] = patches.reshape(len(paths), -1)
+    return [faults.get(row) or record.tobytes() for row, record in enumerate(traits)]
 
 
 def as_traits(records: Iterable[bytes | None]) -> Traits:

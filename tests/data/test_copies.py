@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from fairsweep.api.data import check, check_config, describe
 from fairsweep.data import checks
-from fairsweep.data.copies import copy_sets
+from fairsweep.data.copies import connected, copy_sets
 from fairsweep.data.datasets import load_dataset, with_validation_split
 from fairsweep.data.demo import ensure_demo
 from fairsweep.data.traits import as_traits, examine
@@ -73,10 +75,18 @@ def test_new_splits_keep_copies_together(tmp_path, data, table, twins):
         assert splits.nunique() > 1
 
 
+@pytest.mark.parametrize("count", [0, 200, 600, 3000])
+def test_connected_sets_are_scipys(count):
+    edges = np.random.default_rng(count).integers(1000, size=(2, count))
+    graph = coo_array((np.ones(count), tuple(edges)), shape=(1000, 1000))
+    expected = connected_components(graph, directed=False)[1]
+    assert pd.factorize(connected(edges, 1000))[0].tolist() == expected.tolist()
+
+
 def test_flat_images_and_drawn_faces_are_no_copies(tmp_path):
     for shade in range(8):
         Image.new("L", (64, 64), shade // 2).save(tmp_path / f"{shade}.png")
-    flat = as_traits(examine(str(file)) for file in tmp_path.glob("*.png"))
+    flat = as_traits(examine(list(tmp_path.glob("*.png"))))
     assert copy_sets(flat, pd.Series([0] * 8)).isna().all()
     manifest = ensure_demo("studio", 0.3, tmp_path)
     assert not check(describe(manifest), workspace=tmp_path / "w").problems
@@ -91,6 +101,6 @@ def test_planted_copies_of_faces_are_found_and_nothing_else(tmp_path, shared):
             save_copy(image, tmp_path / f"{row}.jpg")
     files = [*(folder / path for path in rows["path"]), *(tmp_path / f"{r}.jpg" for r in planted)]
     labels = pd.Series(np.r_[rows["label"], rows["label"][planted]] == "fake")
-    sets = copy_sets(as_traits(examine(str(file)) for file in files), labels).to_numpy()
+    sets = copy_sets(as_traits(examine(files)), labels).to_numpy()
     assert (sets[planted] == sets[len(rows) :]).mean() >= 0.99
     assert pd.Series(sets[: len(rows)]).dropna().is_unique

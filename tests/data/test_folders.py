@@ -154,6 +154,14 @@ def test_a_number_is_binned(table):
             binned(31, wrong)
 
 
+def test_the_options_join_and_bin_a_folder(data, folder, table):
+    table("path,years", "real/1.png,20", "fake/1.png,64", name="g.csv")
+    joining = ["--group-table", "g.csv", "--join-on", "path", "--column", "age=years"]
+    root = folder("real/1.png", "fake/1.png")
+    found = data("check", root, *joining, "--bin", "age=40", "--attribute", "age")["groups"]["age"]
+    assert found == {"under 40": {"real": 1, "fake": 0}, "40 and over": {"real": 0, "fake": 1}}
+
+
 def test_new_keys_leave_the_dump_as_it_was():
     released = "manifest root strip_prefix videos compression groups allow_leaks source synthetic"
     assert set(describe("m.csv").dump()) == {*released.split(), "scale"}

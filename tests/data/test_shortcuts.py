@@ -115,6 +115,5 @@ def test_equalizing_hides_the_format_and_size_from_a_classifier(picture, side, q
         return cross_val_score(model, features, np.arange(400) // 200, scoring="roc_auc").mean()
 
     images = [saved(*way) for way in [("JPEG", side)] * 200 + [("PNG", 64)] * 200]
-    print(auc("bilinear"), auc(with_equalizing("bilinear", 32)))
     assert auc("bilinear") > 0.99
     assert auc(with_equalizing("bilinear", 32)) < 0.65
