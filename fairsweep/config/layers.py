@@ -15,7 +15,7 @@ KeyPath = tuple[str, ...]
 MIRROR = "FAIRSWEEP_MIRROR"
 
 _MODEL_FILES = ("pretrained", "checkpoint", "trained_on")
-_DATASET_FILES = ("manifest", "root", "videos")
+_DATASET_FILES = ("manifest", "root", "videos", "group_table")
 
 
 @dataclass(frozen=True)

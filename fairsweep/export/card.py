@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
+from fairsweep.data.images import EQUALIZED
 from fairsweep.display.markdown import escape, pipe_table
 from fairsweep.display.table import Table
 from fairsweep.display.text import mean_text, metric_text, percent
@@ -60,6 +61,11 @@ def _usage(about: Description) -> Iterator[str]:
     yield "## Use"
     trust = " --trust-code" if about.plugin else ""
     yield f"```\nfairsweep predict THIS_FOLDER IMAGES --out scores.csv{trust}\n```"
+    if EQUALIZED in steps.interpolation:
+        yield (
+            "It was trained on equalized images. `predict` and the MLflow model equalize new ones; "
+            "to call the network itself, resize with `fairsweep.data.images.resize`."
+        )
     yield (
         f"It takes a face crop as upright RGB, resized to {steps.image_size} × {steps.image_size} "
         f"({escape(steps.interpolation)}) without cropping, scaled to 0..1, and normalised with "

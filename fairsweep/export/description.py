@@ -106,7 +106,7 @@ def describe(results: SweepResults, run: RunRecord) -> Description:
         test=objectives["test"],
         data={
             name: dataset.model_dump(include={"digest", "synthetic", "labelling", "crop_size"})
-            | {"leaks": len(dataset.leaks)}
+            | {"leaks": len(dataset.leaks), "shortcuts": dataset.shortcuts}
             for name, dataset in suite.datasets.items()
         },
         config=_public(point.config, ()),

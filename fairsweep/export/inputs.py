@@ -7,23 +7,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fairsweep.data.manifest import read_manifest
+from fairsweep.data.folders import IMAGE_SUFFIXES
+from fairsweep.data.manifest import MANIFEST_SUFFIXES, read_manifest
 from fairsweep.data.sources import absolute_paths
 from fairsweep.errors import InputError, suggest
-
-MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
-IMAGE_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".webp",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".gif",
-    ".avif",
-    ".heic",
-)
 
 
 class Listing(NamedTuple):

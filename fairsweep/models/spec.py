@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from fairsweep.config.settings import Settings
-from fairsweep.data.images import Interpolation, Pixels, resize
+from fairsweep.data.images import EQUALIZED, Interpolation, Pixels, resize, with_equalizing
 
 # `ema` is a checkpoint of which the averaged weights are taken.
 StartKind = Literal["pretrained", "checkpoint", "ema"]
@@ -19,7 +19,7 @@ class Preprocessing(Settings):
     """RGB in [0, 1], resized to a square without cropping, then normalised."""
 
     image_size: int
-    interpolation: Interpolation
+    interpolation: Interpolation | Annotated[str, Field(pattern=f"^[a-z_]+{EQUALIZED}[0-9]+$")]
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
 
@@ -38,6 +38,11 @@ class ModelSpec(Settings):
     options: dict[str, Any] = Field(default_factory=dict)
     groups: int = 0
     forgeries: int = 0
+
+    def equalized(self, side: int) -> Self:
+        name = with_equalizing(self.preprocessing.interpolation, side)
+        steps = self.preprocessing.model_copy(update={"interpolation": name})
+        return self.model_copy(update={"preprocessing": steps})
 
 
 class Start(NamedTuple):

@@ -132,6 +132,7 @@ def _dataset_record(data: Data, name: str) -> DatasetRecord:
         labelling=dataset.labelling,
         crop_size=(width, height),
         leaks=[leak.dump() for leak in dataset.leaks],
+        shortcuts=[shortcut.dump() for shortcut in dataset.shortcuts],
         notes=dataset.notes,
         details=dataset.details,
     )

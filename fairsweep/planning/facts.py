@@ -92,6 +92,8 @@ class FactsCatalog:
         files = (config.model.pretrained, config.model.checkpoint)
         stamps = [self._file_stamp(path) for path in files if isinstance(path, Path)]
         model = ask(ModelFacts, [config.model.dump(), named.architecture, stamps], resolved)
+        if sides := [each.equalize for each in config.datasets.values() if each.equalize]:
+            model = model.model_copy(update={"spec": model.spec.equalized(min(sides))})
         return Facts(named, model, model.start and self._start(model.start), plugins)
 
     def save(self) -> None:

@@ -81,6 +81,8 @@ class Study:
             self.warnings.append(f"Synthetic data ({synthetic}): not a result on real faces.")
         if self.leaking:
             self.warnings.append(f"Leaks between splits were allowed ({', '.join(self.leaking)}).")
+        if allowed := ", ".join(dict.fromkeys(n for n, each in self.datasets if each.shortcuts)):
+            self.warnings.append(f"Shortcuts were allowed ({allowed}): storage tells the class.")
         self._numbers: dict[Any, int] = {}
         self.lineups = self._lineups(outside)
         self.notes += [f"{each.label}: {note}" for each in outside for note in each.notes]

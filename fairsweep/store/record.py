@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fairsweep.store.entries import FORMAT
 from fairsweep.store.keys import Key
@@ -43,6 +43,7 @@ class DatasetRecord(BaseModel):
     labelling: str | None
     crop_size: tuple[int, int]
     leaks: list[dict[str, Any]]
+    shortcuts: list[dict[str, Any]] = Field(default=[], exclude_if=lambda found: not found)
     notes: list[str]
     details: list[str] = []
 
