@@ -14,6 +14,7 @@ stay_offline()
 if TYPE_CHECKING:
     from fairsweep.api.cleaning import clean as clean
     from fairsweep.api.exporting import export as export
+    from fairsweep.api.extracting import extract as extract
     from fairsweep.api.launching import debug as debug
     from fairsweep.api.launching import launch as launch
     from fairsweep.api.launching import plan as plan
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "cleaning": ("clean",),
     "exporting": ("export",),
+    "extracting": ("extract",),
     "launching": ("debug", "launch", "plan"),
     "predicting": ("load_model", "predict"),
     "reading": ("front", "results", "scores"),

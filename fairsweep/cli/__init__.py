@@ -8,6 +8,7 @@ import sys
 import typer
 
 from fairsweep.cli import data, exporting, launching, reading, reporting, scoring, upkeep
+from fairsweep.cli.extracting import extract
 from fairsweep.cli.forwarding import forwarded
 from fairsweep.cli.options import spread
 from fairsweep.display.terminal import note
@@ -41,7 +42,7 @@ for command in (
     upkeep.clean,
 ):
     app.command()(forwarded(spread(command)))
-for verb in (data.check, data.convert, data.split):
+for verb in (extract, data.check, data.convert, data.split):
     data.app.command()(spread(verb))
 app.add_typer(data.app, name="data")
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from fairsweep.cli import options
+from fairsweep.cli.extracting import show_missed, shown_progress
 from fairsweep.display.terminal import note, print_json
 
 
@@ -59,12 +60,22 @@ def export(
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL_DIR", help="An exported folder.")],
     inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Images, folders or manifests.")
+        list[Path], typer.Argument(metavar="INPUT...", help="Images, videos, folders or manifests.")
     ],
     out: options.OutCsv,
     reading: options.Reading,
     split: Annotated[str | None, typer.Option(help="Only a manifest's rows of this split.")] = None,
     overwrite: options.Overwrite = False,
+    images: Annotated[
+        str, typer.Option(help="crops, whole for photographs, or auto to tell them apart.")
+    ] = "auto",
+    frames: Annotated[
+        int | None, typer.Option(metavar="N", help="Of each video. Default: as in training, or 32.")
+    ] = None,
+    per_frame: Annotated[
+        bool, typer.Option("--per-frame", help="Write a row for each frame of a video.")
+    ] = False,
+    face_model: options.FaceModel = None,
     precision: Annotated[
         str, typer.Option(help="float32, bfloat16, or auto for bfloat16 where it is faster.")
     ] = "float32",
@@ -72,16 +83,24 @@ def predict(
         bool, typer.Option("--trust-code", help="Run the folder's plugin, if it has one.")
     ] = False,
 ) -> None:
-    """Score images with an exported model. The exit status is 1 if any was unreadable."""
+    """Score images and videos with an exported model. The exit status is 1 if any got no score."""
     from fairsweep.api import predicting
 
     loaded = predicting.load_model(model, precision=precision, trust_code=trust_code)
-    scored = predicting.predict(
-        loaded, inputs, out=out, split=split, overwrite=overwrite, **reading
-    )
+    reading |= {
+        "images": images,
+        "frames": frames,
+        "per_frame": per_frame,
+        "face_model": face_model,
+    }
+    with shown_progress() as progress:
+        scored = predicting.predict(
+            loaded, inputs, out=out, split=split, overwrite=overwrite, progress=progress, **reading
+        )
     unreadable = scored.attrs["unreadable"]
     for text in (*scored.attrs["notes"], *(f"Unreadable: {p}: {why}" for p, why in unreadable)):
         note(text)
     counts = f"{len(scored):,} scored, {scored['flagged'].sum():,} flagged"
     print(f"{out}: {counts}, {len(unreadable):,} unreadable.")
+    show_missed(scored.attrs["missed"])
     raise typer.Exit(1 if unreadable else 0)

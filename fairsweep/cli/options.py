@@ -36,6 +36,14 @@ Intervals = Annotated[
 OutCsv = Annotated[Path, typer.Option("--out", "-o", metavar="CSV", help="The file to write.")]
 OutFolder = Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file that is in the way.")]
+Root = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where image paths start. Default: beside the manifest."),
+]
+FaceModel = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="YuNet's ONNX file. Default: fetched from the hub."),
+]
 Attributes = Annotated[
     list[str] | None,
     typer.Option(
@@ -46,10 +54,7 @@ Attributes = Annotated[
 ]
 
 
-def _meanings(
-    groups: Annotated[
-        str | None, typer.Option(help="The annotation files' labelling: aiface or intersec_label.")
-    ] = None,
+def _naming(
     labels: Annotated[
         str | None,
         typer.Option("--labels", metavar="real=1,fake=0", help="What the labels' values mean."),
@@ -67,8 +72,19 @@ def _meanings(
     classes: dict[str, list[str]] = {}  # one may come twice: real=0,fake=1,fake=2
     for kind, value in _pairs(labels.split(",") if labels else [], "--labels", "real=1,fake=0"):
         classes.setdefault(kind, []).append(value)
-    named = dict(_pairs(columns or [], "--column", "gender=sex"))
-    return {"groups": groups, "labels": classes, "columns": named}
+    return {"labels": classes, "columns": dict(_pairs(columns or [], "--column", "gender=sex"))}
+
+
+Naming = Annotated[Keywords, _naming]
+
+
+def _meanings(
+    naming: Naming,
+    groups: Annotated[
+        str | None, typer.Option(help="The annotation files' labelling: aiface or intersec_label.")
+    ] = None,
+) -> Keywords:
+    return {"groups": groups, **naming}
 
 
 Meanings = Annotated[Keywords, _meanings]
@@ -76,10 +92,7 @@ Meanings = Annotated[Keywords, _meanings]
 
 def _reading(
     meanings: Meanings,
-    root: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where image paths start. Default: beside the manifest."),
-    ] = None,
+    root: Root = None,
     strip_prefix: Annotated[str, typer.Option(help="Drop this from image paths' start.")] = "",
 ) -> Keywords:
     return {"root": root, "strip_prefix": strip_prefix, **meanings}

@@ -9,7 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path, PurePath
 from typing import Any
 
-from pydantic import BaseModel, FiniteFloat
+from pydantic import BaseModel, Field, FiniteFloat
 
 import fairsweep
 from fairsweep.config.layers import KeyPath, names_files
@@ -22,6 +22,7 @@ from fairsweep.results.sweep import SMOKE_NOTE, SYNTHETIC_NOTE, SweepResults
 from fairsweep.stages.rescoring import FLOAT32, scored_in
 from fairsweep.store.entries import FORMAT, Header, check_format
 from fairsweep.store.record import RunRecord, SweepRecord
+from fairsweep.video.settings import Crop
 
 CARD, PLUGIN = "README.md", "plugin.zip"
 LIBRARIES = ("torch", "timm", "numpy", "pillow", "opencv-python-headless", "safetensors")
@@ -35,13 +36,15 @@ _SECRET = re.compile(r"token|secret|passw|credential|(?:^|_|api|access)key$", re
 class Deployable(BaseModel):
     """What scoring needs. An image is flagged if its logit margin is at least `threshold`.
 
-    `plugin` is the digest of the plugin that defines the detector, if one does.
+    `plugin` is the digest of the plugin that defines the detector, if one does. `crop` says how
+    `data extract` cut the training data, if it did.
     """
 
     format: int = FORMAT
     spec: ModelSpec
     threshold: FiniteFloat
     plugin: str | None = None
+    crop: Crop | None = Field(default=None, exclude_if=lambda crop: crop is None)
     warnings: list[str] = []
 
 
@@ -88,10 +91,12 @@ def describe(results: SweepResults, run: RunRecord) -> Description:
     if measurement.degenerate:
         warnings.append(f"This run is degenerate: {measurement.degenerate}.")
     point, objectives = results.points[run.point], summary(standing(results, [run]))
+    crop = suite.datasets[suite.train_on].crop
     return Description(
         spec=ModelSpec.parse(weights.info["spec"]),
         threshold=measurement.threshold,
         plugin=base.inputs["model"]["plugin"],
+        crop=Crop(**crop) if crop else None,
         warnings=warnings,
         notes=[_without_folders(n, record) for n in results.notes() if n not in warnings],
         target_fpr=suite.target_fpr,

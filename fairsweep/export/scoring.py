@@ -35,6 +35,8 @@ class ExportedModel:
         Takes normalised images; `detector(images).margins` are the scores.
     threshold : float
         An image is flagged if its score is at least this.
+    crop : Crop or None
+        How `data extract` cut its training data, if it did.
     warnings : list of str
         What a user must know to trust it.
     """
@@ -44,6 +46,7 @@ class ExportedModel:
             raise InputError(f"unknown precision {precision!r}.", suggest(precision, PRECISIONS))
         about = read_deployable(folder)
         self.spec, self.threshold, self.warnings = about.spec, about.threshold, about.warnings
+        self.crop = about.crop
         if precision != "float32":
             self.warnings.append("The threshold was set in float32; in bfloat16 some flags differ.")
         if about.plugin:

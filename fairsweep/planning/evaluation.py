@@ -15,6 +15,7 @@ from fairsweep.stages.inputs import DamageInputs
 from fairsweep.stages.measure import EvaluationInputs
 from fairsweep.store.keys import digest_of
 from fairsweep.store.record import CLEAN, Condition, DatasetRecord, SplitRecord, Suite
+from fairsweep.video.settings import crop_of
 
 UNITS = ("video", "identity", "forgery")
 
@@ -125,6 +126,7 @@ def _dataset_record(data: Data, name: str) -> DatasetRecord:
     # By image, since a val split is carved only out of the data set that is trained on.
     content = SplitRows(name, "", dataset.table)
     height, width, _ = read_image(dataset.table["path"].iloc[0]).shape
+    crop = crop_of(dataset.table["path"])
     return DatasetRecord(
         digest=content.digest("digest", "label", "gender", "race"),
         tables={rows.split: rows.key for rows in own},
@@ -135,6 +137,7 @@ def _dataset_record(data: Data, name: str) -> DatasetRecord:
         shortcuts=[shortcut.dump() for shortcut in dataset.shortcuts],
         notes=dataset.notes,
         details=dataset.details,
+        crop=crop.model_dump() if crop else None,
     )
 
 

@@ -35,6 +35,7 @@ class DatasetRecord(BaseModel):
     """`digest` covers the images and their labels, not where they lie.
 
     `details` name small groups, which matter only to a reader of the metrics that leave them out.
+    `crop` holds the settings of `data extract`, if that made the images.
     """
 
     digest: str
@@ -46,6 +47,8 @@ class DatasetRecord(BaseModel):
     shortcuts: list[dict[str, Any]] = Field(default=[], exclude_if=lambda found: not found)
     notes: list[str]
     details: list[str] = []
+    # Left out where there is none, so that such suites keep their ids.
+    crop: dict[str, Any] | None = Field(default=None, exclude_if=lambda crop: crop is None)
 
 
 class Rules(NamedTuple):

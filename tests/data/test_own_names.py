@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from fairsweep.cli.data import app
 from fairsweep.config.points import load_sweep
 from fairsweep.errors import InputError
-from fairsweep.export.inputs import list_inputs
+from fairsweep.video.inputs import list_inputs
 
 OWN = "Picture,Truth,Sex,gender\na.png,1,female,x\nb.png,1.0,male,x\nc.png,0,male,x\nd.png,2,male,x"
 COLUMNS = {"path": "Picture", "label": "truth", "gender": "sex"}

@@ -1,4 +1,4 @@
-"""What `predict` is given, as one table: images, folders of them, and manifests."""
+"""What a command is given, as one table: videos, images, folders of them, and manifests."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,28 +12,44 @@ from fairsweep.data.manifest import MANIFEST_SUFFIXES, read_manifest
 from fairsweep.data.sources import absolute_paths
 from fairsweep.errors import InputError, suggest
 
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi"),
+    *(".mpg", ".mpeg", ".mts", ".flv", ".wmv"),
+)
+
 
 class Listing(NamedTuple):
-    """`table["path"]` is as the user wrote it, and `files` is where each image lies."""
+    """`table["path"]` is as the user wrote it, and `files` is where each video or image lies.
+
+    `tops` holds for each the folder that the user named, or else its own; None in a manifest.
+    """
 
     table: pd.DataFrame
     files: list[str]
     notes: list[str]
+    tops: list[Path | None]
+
+
+def is_video(file: str) -> bool:
+    return file.lower().endswith(VIDEO_SUFFIXES)
 
 
 def list_inputs(
     inputs: Sequence[Path],
     *,
-    root: Path | None,
-    strip_prefix: str,
-    groups: str | None,
-    split: str | None,
+    root: Path | None = None,
+    strip_prefix: str = "",
+    groups: str | None = None,
+    split: str | None = None,
     labels: Mapping[str, Any] | None = None,
     columns: Mapping[str, str] | None = None,
+    without: Path | None = None,
 ) -> Listing:
+    """List the inputs in their order. The folder `without` is not searched."""
     if not inputs:
-        raise InputError("there is nothing to score.", "Name images, folders or manifests.")
+        raise InputError("there is no input.", "Name videos, images, folders or manifests.")
     tables, files, notes = [], [], []
+    tops: list[Path | None] = []
     for path in inputs:
         if not path.exists():
             raise InputError("this does not exist.", "Check the path.", path)
@@ -49,14 +65,20 @@ def list_inputs(
                     paths.str.startswith(prefix), paths.str[len(prefix) :].str.lstrip("/")
                 )
             files += absolute_paths(paths, root or path.parent).tolist()
+            tops += [None] * len(table)
         else:
             _of_split(pd.DataFrame(), split, path)
-            found = _images_in(path, notes) if path.is_dir() else [path.as_posix()]
-            # A name that is not UTF-8 cannot stand in a table as it is.
-            table = pd.DataFrame({"path": [os.fsencode(f).decode(errors="replace") for f in found]})
+            found = _media_in(path, without, notes) if path.is_dir() else [path.as_posix()]
+            table = pd.DataFrame({"path": list(map(printable, found))})
             files += found
+            tops += [path if path.is_dir() else path.parent] * len(found)
         tables.append(table.astype({"label": "Int8"}) if "label" in table else table)
-    return Listing(pd.concat(tables, ignore_index=True), files, list(dict.fromkeys(notes)))
+    return Listing(pd.concat(tables, ignore_index=True), files, list(dict.fromkeys(notes)), tops)
+
+
+def printable(file: str) -> str:
+    """A name that is not UTF-8 cannot stand in a table as it is."""
+    return os.fsencode(file).decode(errors="replace")
 
 
 def _of_split(table: pd.DataFrame, split: str | None, file: Path) -> pd.DataFrame:
@@ -69,15 +91,17 @@ def _of_split(table: pd.DataFrame, split: str | None, file: Path) -> pd.DataFram
     return table[table["split"] == split]
 
 
-def _images_in(folder: Path, notes: list[str]) -> list[str]:
-    files = list(_visible_files(folder, set()))
-    images = [file for file in files if file.lower().endswith(IMAGE_SUFFIXES)]
-    if not images:
-        fix = f"Images are found by their endings: {' '.join(IMAGE_SUFFIXES)}."
-        raise InputError("this folder holds no images.", fix, folder)
-    if others := len(files) - len(images):
-        notes.append(f"{folder}: files left out, since they are not named like images: {others:,}.")
-    return images
+def _media_in(folder: Path, without: Path | None, notes: list[str]) -> list[str]:
+    files = list(_visible_files(folder, {without.resolve()} if without else set()))
+    media = [file for file in files if file.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES)]
+    if not media:
+        fix = f"They are found by their endings: {' '.join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)}."
+        raise InputError("this folder holds no images or videos.", fix, folder)
+    if others := len(files) - len(media):
+        notes.append(
+            f"{folder}: files left out, since they are not named like images or videos: {others:,}."
+        )
+    return media
 
 
 def _visible_files(folder: Path, visited: set[Path]) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""From videos and whole photographs to face crops."""
