@@ -15,6 +15,7 @@ from fairsweep.display.terminal import console
 if TYPE_CHECKING:
     from fairsweep.launching.forecast import Forecast
     from fairsweep.stages.failure import Failure
+    from fairsweep.stages.progress import Progress
     from fairsweep.stages.stage import Stage
     from fairsweep.stages.task import Task
 
@@ -55,7 +56,7 @@ class LiveProgress(Observer):
         elif stages:
             self._log()
 
-    def advanced(self, task: "Task", share: float) -> None:
+    def advanced(self, task: "Task", progress: "Progress") -> None:
         self._log()
 
     def interrupted(self, task: "Task") -> None:

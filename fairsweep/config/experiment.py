@@ -127,6 +127,8 @@ class TrainConfig(OpenSettings):
     lr: float = Field(default=1e-3, gt=0)
     schedule: Schedule = "one_cycle"
     select: Literal["auc", "last"] = "auc"
+    # Dumped only when set, since points' ids are digests of the dump.
+    patience: int | None = Field(default=None, ge=1, exclude_if=lambda given: given is None)
     momentum: float = Field(default=0.9, ge=0, lt=1)
     weight_decay: float = Field(default=0.01, ge=0)
     sampler: Sampler | None = None

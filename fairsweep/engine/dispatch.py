@@ -82,9 +82,9 @@ class Dispatcher:
         if "actor" in report:
             slot.actor, slot.actor_id, slot.node = pickle.loads(report["actor"])
             slot.idle_since = time.monotonic()
-        elif (booking := slot.booking) and "share" in report:
-            self._work.advance(booking.task, report["share"])
-        elif booking and "failures" in report:
+        if (booking := slot.booking) and "progress" in report:
+            self._work.advance(booking.task, pickle.loads(report["progress"]))
+        if booking and "failures" in report:
             slot.booking, slot.idle_since = None, time.monotonic()
             self._capacity.running[booking.shape] -= booking.width
             if failures := pickle.loads(report["failures"]):

@@ -12,6 +12,7 @@ from fairsweep.engine.connect import Cluster, attached_ray, embedded_ray
 from fairsweep.engine.cpus import usable_cpus
 from fairsweep.stages.context import Context
 from fairsweep.stages.failure import Failure
+from fairsweep.stages.progress import Progress
 from fairsweep.stages.stage import Stage
 from fairsweep.stages.task import Task
 from fairsweep.store.entries import Store
@@ -31,7 +32,7 @@ class Work(Protocol):
 
     def take(self, free_slots: Callable[[Task], int] = ...) -> Task | None: ...
 
-    def advance(self, task: Task, share: float) -> None: ...
+    def advance(self, task: Task, progress: Progress) -> None: ...
 
     def finish(self, task: Task, failures: Mapping[Key, Failure]) -> None: ...
 

@@ -1,6 +1,5 @@
 """A worker process, which is one long Tune trial."""
 
-import functools
 import gc
 import importlib
 import os
@@ -9,6 +8,7 @@ import signal
 import socket
 import sys
 import time
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from ray import tune
 from fairsweep.engine.connect import USER_HOME
 from fairsweep.stages.context import Context
 from fairsweep.stages.failure import Failure
+from fairsweep.stages.progress import Progress
 from fairsweep.stages.task import Task
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import Key
@@ -51,12 +52,12 @@ class Worker(tune.Trainable):
         self._node = ray.get_runtime_context().get_node_id()
         self._thread, self._idle_since = ThreadPoolExecutor(1), time.monotonic()
         self._future: Future[dict[Key, Failure]] | None = None
+        self._news: deque[Progress] = deque(maxlen=1)
         if config["warms_up"]:
             self._thread.submit(self.warm_up)
 
     def give(self, task: Task, threads: int) -> None:
         """Begin a task. The driver calls this, and Ray runs it between two steps."""
-        self._share: float | None = None
         self._future = self._thread.submit(self.compute, task, threads)
 
     def step(self) -> dict[str, Any]:
@@ -72,11 +73,13 @@ class Worker(tune.Trainable):
             time.sleep(min(SHORTEST_NAP + idle / 10, SECONDS_BETWEEN_REPORTS))
             return {}
         while not wait([self._future], SECONDS_BETWEEN_REPORTS).done:
-            if self._share is not None:
-                share, self._share = self._share, None
-                return {"share": share}
+            if self._news:
+                return self._progress()
         ended, self._future, self._idle_since = self._future, None, time.monotonic()
-        return {"failures": pickle.dumps(ended.result())}
+        return {**self._progress(), "failures": pickle.dumps(ended.result())}
+
+    def _progress(self) -> dict[str, bytes]:
+        return {"progress": pickle.dumps(self._news.pop())} if self._news else {}
 
     def warm_up(self) -> None:
         """Import torch and the stages. That makes no garbage, and seeking it takes a second."""
@@ -90,8 +93,7 @@ class Worker(tune.Trainable):
         if task.first.uses_torch:
             self.warm_up()
         cache = Path(self.config["cache"]) if self._node == self.config["driver"] else node_cache()
-        report = functools.partial(setattr, self, "_share")
-        context = Context(Store(self.config["store"], cache), threads=threads, report=report)
+        context = Context(Store(self.config["store"], cache), threads, self._news.append)
         return task.attempt(context)
 
 

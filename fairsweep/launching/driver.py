@@ -150,7 +150,7 @@ class Pass(Watcher):
         if failure:
             self._causes.add(failure.cause)
             for run in runs:
-                run.cause, run.failure = failure
+                run.cause, run.failure = failure.cause, failure.reason
         self.mirror.log(runs)
 
     def _refill(self) -> bool:

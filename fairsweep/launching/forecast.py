@@ -12,6 +12,7 @@ from fairsweep.files import replacing
 from fairsweep.launching.schedule import Watcher
 from fairsweep.stages.catalog import STAGE_NAMES
 from fairsweep.stages.failure import Failure
+from fairsweep.stages.progress import Progress
 from fairsweep.stages.stage import Stage
 from fairsweep.stages.task import Task
 
@@ -64,7 +65,8 @@ class Forecast(Watcher):
         self._first_start = self._first_start or time.monotonic()
         self._most_at_once = max(self._most_at_once, len(self._running))
 
-    def advanced(self, task: Task, share: float) -> None:
+    def advanced(self, task: Task, progress: Progress) -> None:
+        share = progress.share
         (costs, before, then), now = self._running[task], time.monotonic()
         self._running[task], self._last_report = (costs, share, now), now
         _add(self._left, costs, before - share)
@@ -72,7 +74,7 @@ class Forecast(Watcher):
         _add(self._spent, costs, (now - then) / (sum(costs.values()) or 1))
 
     def finished(self, task: Task) -> None:
-        self.advanced(task, 1)
+        self.advanced(task, Progress(1))
         del self._running[task]
 
     def interrupted(self, task: Task) -> None:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from fairsweep.stages.failure import Failure
+from fairsweep.stages.progress import Progress
 from fairsweep.stages.stage import Gate, Stage
 from fairsweep.stages.task import Task
 from fairsweep.store.keys import Key
@@ -23,7 +24,7 @@ class Watcher:
 
     def started(self, task: Task) -> None: ...
 
-    def advanced(self, task: Task, share: float) -> None: ...
+    def advanced(self, task: Task, progress: Progress) -> None: ...
 
     def finished(self, task: Task) -> None: ...
 
@@ -90,13 +91,13 @@ class Schedule:
                 watcher.started(task)
         return task
 
-    def advance(self, task: Task, share: float) -> None:
-        key = task.first.key
+    def advance(self, task: Task, progress: Progress) -> None:
+        key, share = task.first.key, progress.share
         if share > self._furthest.get(key, 0):
             self._furthest[key] = share
             del self._deaths[key]
         for watcher in self._watchers:
-            watcher.advanced(task, share)
+            watcher.advanced(task, progress)
 
     def retry(self, task: Task, *, blamed: bool = True) -> None:
         """Hand out again a task whose worker is gone.

@@ -1,11 +1,12 @@
 """The one training loop, for base models and for full-scope rounds."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -30,6 +31,14 @@ class Diverged(ArithmeticError):
     """Training reached values that are not finite."""
 
 
+class History(NamedTuple):
+    """The epochs done. `curves` repeat from run to run; `usage`, such as the speed, does not."""
+
+    epoch: int
+    curves: Curves
+    usage: Curves
+
+
 class Checkpoints(Protocol):
     """Where the loop keeps its state between epochs."""
 
@@ -46,6 +55,8 @@ class Trainer:
     `validate` returns the validation AUC; with `keep_best`, the best epoch's weights are kept.
     `resumes_method` says that the base training is over, so the method does not warm up again.
     `after_epoch` is called with the number of epochs done, and the model in eval mode.
+    `report` is given the history as training begins or resumes, and once each epoch is saved.
+    `gauges` returns further figures of an epoch's usage.
     """
 
     runner: Runner
@@ -59,6 +70,8 @@ class Trainer:
     checkpoints: Checkpoints | None = None
     after_epoch: Callable[[int], None] | None = None
     resumes_method: bool = False
+    report: Callable[[History], None] = lambda history: None
+    gauges: Callable[[], dict[str, float]] = dict
 
     def fit(self) -> Curves:
         """Train, leave the model in eval mode, and return each loss term's mean by epoch."""
@@ -75,13 +88,18 @@ class Trainer:
             "optimizer": self._optimizer,
             "schedule": self._schedule,
         }
-        state: dict[str, Any] = {"epoch": 0, "curves": {}, "best": None, "best_auc": -math.inf}
+        state: dict[str, Any] = {"epoch": 0, "curves": {}, "usage": {}}
+        state |= {"best": None, "best_auc": -math.inf}
         if self.checkpoints and (saved := self.checkpoints.load()):
             for name, part in parts.items():
                 part.load_state_dict(saved.pop(name))
-            state = saved
-        while state["epoch"] < self.recipe.epochs:
+            state |= saved
+        self._report(state)
+        images = sum(len(rows) for rows, _, _ in self._plan(0))
+        while not self._is_over(state):
+            began = time.perf_counter()
             means = self._train_epoch(state["epoch"])
+            usage = {"images_per_second": images / (time.perf_counter() - began), **self.gauges()}
             state["epoch"] += 1
             model.eval()
             if self.validate:
@@ -89,16 +107,26 @@ class Trainer:
                 if self.keep_best and means["val_auc"] > state["best_auc"]:
                     best = {k: v.to("cpu", copy=True) for k, v in model.state_dict().items()}
                     state |= {"best": best, "best_auc": means["val_auc"]}
-            for name, value in means.items():
-                state["curves"].setdefault(name, []).append(value)
+            state["curves"] = _extended(state["curves"], means, state["epoch"])
+            state["usage"] = _extended(state["usage"], usage, state["epoch"])
             if self.after_epoch:
                 self.after_epoch(state["epoch"])
-            if self.checkpoints and state["epoch"] < self.recipe.epochs:
+            if self.checkpoints and not self._is_over(state):
                 self.checkpoints.save(state | {n: part.state_dict() for n, part in parts.items()})
+            self._report(state)
         if state["best"] is not None:
             model.load_state_dict(state["best"])
         model.eval()
         return state["curves"]
+
+    def _report(self, state: dict[str, Any]) -> None:
+        self.report(History(state["epoch"], state["curves"], state["usage"]))
+
+    def _is_over(self, state: dict[str, Any]) -> bool:
+        aucs, patience = state["curves"].get("val_auc"), self.recipe.patience
+        if patience and aucs and len(aucs) - 1 - np.argmax(aucs) >= patience:
+            return True
+        return state["epoch"] >= self.recipe.epochs
 
     def _plan(self, epoch: int) -> list[tuple[Indices, Indices | None, int]]:
         """Return each step's rows, one-group rows and augmentation seed."""
@@ -197,3 +225,9 @@ class Trainer:
         self.method.train(on)
         for norm in norms:
             norm.track_running_stats = on
+
+
+def _extended(curves: Curves, values: dict[str, float], epoch: int) -> Curves:
+    """Return new curves, since another thread may read the old. A late one starts with NaNs."""
+    unknown = [math.nan] * (epoch - 1)
+    return curves | {name: [*curves.get(name, unknown), value] for name, value in values.items()}

@@ -1,5 +1,7 @@
 """The settings of one stretch of training."""
 
+from pydantic import Field
+
 from fairsweep.config.experiment import Optimizer, Sampler, Schedule
 from fairsweep.config.settings import Settings
 
@@ -19,6 +21,7 @@ class Recipe(Settings):
     views: int = 1
     sam_rho: int | float = 0
     accumulate: int = 1
+    patience: int | None = Field(default=None, exclude_if=lambda given: given is None)
 
     @property
     def passes(self) -> int:

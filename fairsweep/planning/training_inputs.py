@@ -70,6 +70,8 @@ class TrainingInputs:
             views=self.needs.views,
             sam_rho=train.sam_rho if sam else 0,
             accumulate=train.accumulate,
+            # One that cannot run out before the last epoch stays out of the key.
+            patience=train.patience if (train.patience or 0) < train.epochs - 1 else None,
         )
 
     @cached_property

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from fairsweep.stages.failure import Failure
+from fairsweep.stages.progress import Progress, Training
 from fairsweep.stages.stage import Stage
 from fairsweep.store.entries import Arrays, Store
 from fairsweep.store.keys import Key
@@ -15,13 +16,17 @@ from fairsweep.store.keys import Key
 
 @dataclass(frozen=True)
 class Context:
-    """`report` takes the share of the task that is done. `failures` collects stages' failures."""
+    """`on_progress` passes reports on to the driver. `failures` collects stages' failures."""
 
     store: Store
     threads: int = 1
-    report: Callable[[float], None] = lambda share: None
+    on_progress: Callable[[Progress], None] = lambda progress: None
     failures: dict[Key, Failure] = field(default_factory=dict)
     _stamps: dict[Key, str] = field(default_factory=dict)
+
+    def report(self, share: float, training: Training | None = None) -> None:
+        """Say which share of the task is done."""
+        self.on_progress(Progress(share, training))
 
     def table(self, key: Key) -> pd.DataFrame:
         return _table(self.store.location, self.store.cache, key)

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from fairsweep.methods.builtin import METHODS
-from fairsweep.methods.loop import Trainer
+from fairsweep.methods.loop import History, Trainer
 from fairsweep.methods.method import Census
 from fairsweep.models.device import Runner
 from fairsweep.stages.context import Context
 from fairsweep.stages.examples import examples_of
+from fairsweep.stages.machine import Gauges, describe_machine
+from fairsweep.stages.progress import Training
 from fairsweep.stages.stage import Stage
 from fairsweep.stages.weights import extended_curves, keep_model
 from fairsweep.store.entries import MissingEntry
@@ -57,11 +59,18 @@ def make_trainer(
         seed=(inputs.seed, iteration),
         resumes_method=iteration > 0,
         checkpoints=EpochCheckpoints(context, stage),
-        after_epoch=lambda epochs: context.report(epochs / inputs.recipe.epochs),
     )
 
 
 def fit_and_keep(trainer: Trainer, stage: Stage, context: Context, phase: str) -> None:
-    curves = extended_curves(context.store, stage.origin(), phase, trainer.fit())
+    epochs, machine = trainer.recipe.epochs, describe_machine(trainer.runner.device)
+
+    def report(history: History) -> None:
+        training = Training(history.epoch, epochs, history.curves, history.usage, machine)
+        context.report(history.epoch / max(1, epochs), training)
+
+    with Gauges(trainer.runner.device) as gauges:
+        trainer.report, trainer.gauges = report, gauges.read
+        curves = extended_curves(context.store, stage.origin(), phase, trainer.fit())
     keep_model(context, stage, trainer.runner, curves)
     context.store.remove([EpochCheckpoints(context, stage).key])

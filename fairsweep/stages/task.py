@@ -1,12 +1,13 @@
 """A task: the pack of stages that one worker computes at once."""
 
-import traceback
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairsweep.stages.context import Context
 from fairsweep.stages.failure import Failure
 from fairsweep.stages.plugins import load_plugins
+from fairsweep.stages.prints import recorded_prints
 from fairsweep.stages.stage import Stage
 from fairsweep.store.keys import Key
 
@@ -51,11 +52,13 @@ class Task:
         while tasks:
             task = tasks.pop()
             try:
-                task.run(context)
+                with recorded_prints() as prints:
+                    task.run(context)
             except Exception as error:
                 if len(halves := task.halves()) > 1 and not isinstance(error, OSError):
                     tasks += reversed(halves)
                     continue
-                traceback.print_exc()
-                context.failures.update((s.key, Failure.of(s.name, error)) for s in task.stages)
+                failure = Failure.of(task.first.name, error, "".join(prints))
+                print(failure.traceback, end="", file=sys.stderr)
+                context.failures.update((stage.key, failure) for stage in task.stages)
         return context.failures

@@ -96,13 +96,10 @@ class Train(Untrained):
         trainer = make_trainer(stage, context, runner, iteration=0)
         val = inputs_of(context, stage.val_rows, runner.model.spec.preprocessing)
         is_fake = context.table(stage.val_rows.table)["label"].to_numpy() == 1
-        report = trainer.after_epoch
 
         def after_epoch(epochs: int) -> None:
             if (drawn := runner.redraw(val[:RECONSTRUCTED_IMAGES].copy())) is not None:
                 context.store.write(reconstructions_key(stage.key, epochs), {"pixels": drawn})
-            if report:
-                report(epochs)
 
         trainer.validate = lambda: float(Ranking(runner.margins(val)[None], is_fake).auc()[0])
         trainer.keep_best, trainer.after_epoch = stage.inputs.select == "auc", after_epoch

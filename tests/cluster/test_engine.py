@@ -14,6 +14,7 @@ from fairsweep.launching.forecast import Forecast, estimate
 from fairsweep.launching.schedule import MOST_DEATHS, Schedule
 from fairsweep.stages import embed, measure, refit, train
 from fairsweep.stages.inputs import StageInputs
+from fairsweep.stages.progress import Progress
 from fairsweep.stages.round import Round
 from fairsweep.stages.stage import Site, Stage
 from fairsweep.stages.task import Task
@@ -144,7 +145,7 @@ def test_training_that_gets_further_each_time_is_never_given_up():
     schedule = schedule_of([made_up("train", "train/0", seconds=100)], forecast)
     for epoch in range(1, 3 * MOST_DEATHS):
         handed = schedule.take()
-        schedule.advance(handed, epoch / 100)
+        schedule.advance(handed, Progress(epoch / 100))
         schedule.retry(handed)
     schedule.finish(schedule.take(), {})
     assert schedule.is_done() and not schedule.failures

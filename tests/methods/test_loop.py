@@ -110,6 +110,16 @@ def test_the_best_epoch_is_kept_across_a_resume():
     torch.testing.assert_close(resumed, unbroken)
 
 
+def test_patience_ends_a_training_that_no_longer_improves_also_across_a_resume():
+    aucs, reports = iter([0.6, 0.5, 0.9, 0.9, 0.8, 0.8]), []
+    hooks = {"validate": lambda: next(aucs), "checkpoints": Saved(), "report": reports.append}
+    for _ in ("unbroken", "resumed"):
+        curves = trainer(epochs=9, patience=2, hooks=hooks).fit()
+        assert curves["val_auc"] == [0.6, 0.5, 0.9, 0.9, 0.8]
+    assert [report.epoch for report in reports] == [0, 1, 2, 3, 4, 5, 4, 5]
+    assert [len(r.usage.get("images_per_second", ())) for r in reports] == [0, 1, 2, 3, 4, 5, 4, 5]
+
+
 @pytest.mark.parametrize("name", [*METHODS, "ucf"])
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_every_method_learns_and_each_term_is_a_curve(name, precision):
