@@ -95,6 +95,9 @@ def debug(name: str, run: str, *, workspace: str | Path | None = None) -> dict[s
         Inline(raises=True).run(schedule, planned.store)
         # If the data or a plugin has changed since, the run that failed is not this one.
         if fresh.measure == chosen.measure and chosen.failure:
-            chosen.failure = chosen.cause = None
+            chosen.failure = chosen.cause = chosen.fault = None
+            for each in record.runs:
+                if each.base_measure == chosen.base_measure:
+                    each.base_fault = None
             space.save(record)
     return dict(schedule.computed)

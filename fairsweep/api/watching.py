@@ -1,7 +1,7 @@
 """The verbs for a launch that another process drives: `status` and `stop`."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import psutil
 
 from fairsweep.errors import InputError
 from fairsweep.store.drivers import Driver, drivers
+from fairsweep.store.record import Fault, SweepRecord
 from fairsweep.store.workspace import Workspace
 
 SECONDS_TO_STOP = 30
@@ -19,13 +20,17 @@ def status(name: str | None = None, *, workspace: str | Path | None = None) -> d
     """Say how a sweep stands; by default the one being launched, or else the latest.
 
     `state` is planning, waiting (for another launch), running, finished, or stopped.
+    `trainings` has each running training's epoch, loss and validation AUC. `failures` has the
+    traceback, the prints and the curves of each failure, with the runs that it ended.
     """
     space = Workspace(workspace)
     driver = next(iter(_drivers_of(space, name)), None)
     name = driver.sweep if driver else space.record(name).name
     counts: Counter[str] = Counter()
+    failures = []
     if name in space.names():
         record = space.record(name)
+        failures = _failures(record)
         headers = space.store(record.store).headers(run.measure for run in record.runs)
         counts.update(
             "failed" if run.failure else "done" if headers[run.measure] else "pending"
@@ -37,6 +42,8 @@ def status(name: str | None = None, *, workspace: str | Path | None = None) -> d
         "state": driver.state if driver else "stopped" if counts["pending"] else "finished",
         "runs": counts.total(),
         **{outcome: counts[outcome] for outcome in ("done", "failed", "pending")},
+        "trainings": list(driver.trainings) if driver else [],
+        "failures": failures,
         "job": driver and driver.job,
         "log": str(logs[-1]) if logs and (driver is None or driver.job) else None,
     }
@@ -63,6 +70,15 @@ def stop(name: str | None = None, *, workspace: str | Path | None = None) -> lis
                 end(process)
         processes = _outlasting(space, name)
     return [driver.sweep for driver in chosen]
+
+
+def _failures(record: SweepRecord) -> list[dict[str, Any]]:
+    ended = defaultdict(list)
+    for run in record.runs:
+        if run.failure:
+            ended[run.fault, run.failure].append(run.name)
+    faults = (record.faults.get(name or "") or Fault(reason=reason) for name, reason in ended)
+    return [{"runs": r, **f.model_dump()} for r, f in zip(ended.values(), faults, strict=True)]
 
 
 def _drivers_of(space: Workspace, name: str | None) -> list[Driver]:

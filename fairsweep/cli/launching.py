@@ -185,6 +185,8 @@ def _print_launched(launched: "Launched", workspace: Path | None, as_json: bool)
     name, failed = launched.name, launched.failed
     for run in failed[:MOST_FAILURES_SHOWN]:
         note(f"Run {run.name} failed in {run.failure}\n  {command('debug', name, run.name)}")
+    if failed:
+        note(f"For tracebacks, prints and curves:\n  {command('status', name)}")
     if launched.mlflow_fault:
         note(f"MLflow is behind ({launched.mlflow_fault}). Launch again to bring it up to date.")
     if as_json:

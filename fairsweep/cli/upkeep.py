@@ -4,21 +4,22 @@ import dataclasses
 import sys
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.filesize import decimal
 
 from fairsweep.cli.options import JsonOption, NameArgument, WorkspaceOption
 from fairsweep.display.terminal import note, print_json, print_table
+from fairsweep.display.trainings import training_line
 
-LOG_LINES_SHOWN = 3
+LOG_LINES_SHOWN, FAILURES_SHOWN, PRINTS_SHOWN, EPOCHS_SHOWN = 3, 3, 20, 8
 
 
 def status(
     name: NameArgument = None, as_json: JsonOption = False, workspace: WorkspaceOption = None
 ) -> None:
-    """Show whether a sweep is running, and how far it is."""
+    """Show whether a sweep is running, how far it is, and why runs failed."""
     from fairsweep.api import watching
 
     found = watching.status(name, workspace=workspace)
@@ -27,6 +28,12 @@ def status(
         return
     counts = "{done:,} of {runs:,} runs done, {failed:,} failed".format(**found)
     print(f"{found['name']}: {found['state']}; {counts}.")
+    for training in found["trainings"]:
+        print(f"  {training_line(training)}")
+    for failure in found["failures"][:FAILURES_SHOWN]:
+        _print_failure(failure)
+    if found["failures"]:
+        print(f"\n`--json` gives all of each failure ({len(found['failures']):,} in all).")
     if found["state"] == "stopped":
         print("Launch it again to go on.")
     if found["log"] and found["state"] != "finished":
@@ -84,3 +91,14 @@ def clean(
         print(f"Freed {decimal(spare)}.")
     else:
         note(f"Nothing was deleted. Add --yes to free {decimal(spare)}.")
+
+
+def _print_failure(failure: dict[str, Any]) -> None:
+    first, *others = failure["runs"]
+    more = f" and {len(others):,} more" if others else ""
+    print(f"\nRun {first}{more} failed in {failure['reason']}\n{failure['traceback']}".rstrip())
+    if prints := failure["prints"].splitlines()[-PRINTS_SHOWN:]:
+        print("The end of what it printed:", *prints, sep="\n  ")
+    for name, curve in failure["curves"].items():
+        values = ("–" if value is None else f"{value:.4g}" for value in curve[-EPOCHS_SHOWN:])
+        print(f"{name} up to epoch {len(curve)}:", *values)

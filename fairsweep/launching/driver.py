@@ -3,7 +3,9 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from fairsweep.config.layers import Layer, blame
 from fairsweep.config.points import Point, Sweep
@@ -11,6 +13,7 @@ from fairsweep.engine.executors import Executor
 from fairsweep.errors import InputError
 from fairsweep.launching.forecast import Forecast
 from fairsweep.launching.schedule import Schedule, Watcher
+from fairsweep.launching.trainings import Row, Trainings
 from fairsweep.planning.plan import Plan
 from fairsweep.results.front import Standing
 from fairsweep.results.pick import front_of
@@ -21,8 +24,8 @@ from fairsweep.stages.task import Task
 from fairsweep.store.claims import claim
 from fairsweep.store.drivers import announced
 from fairsweep.store.editions import earlier_record, keep_edition, work_of
-from fairsweep.store.keys import Key
-from fairsweep.store.record import Cause, RunRecord, SweepRecord
+from fairsweep.store.keys import Key, digest_of
+from fairsweep.store.record import Cause, Fault, RunRecord, SweepRecord
 from fairsweep.tracking.mirror import Mirror
 
 # A changed checksum shows only when its entry is read. A pass repairs what the last one found.
@@ -36,6 +39,9 @@ class Observer(Watcher):
 
     def follow(self, forecast: Forecast) -> None:
         """The forecast is kept up to date from now on."""
+
+    def training(self, rows: Sequence[Row]) -> None:
+        """These trainings are running now."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ def drive(
     computed: Counter[str] = Counter()
     with announced(space, name) as set_state, space.locked(on_wait):
         for passes_left in reversed(range(MOST_PASSES)):
-            this_pass = Pass(sweep, planned, observer, lambda: set_state("running"))
+            this_pass = Pass(sweep, planned, observer, partial(set_state, "running"))
             computed += this_pass.run(executor(planned.record))
             results = this_pass.results
             front = front_of(results)
@@ -89,17 +95,26 @@ def batches(sweep: Sweep, planned: Plan, *, dry: bool = False) -> Iterator[list[
 
 
 class Pass(Watcher):
-    """Computes what the store lacks of a sweep. `on_start` is called as the first task starts."""
+    """Computes what the store lacks of a sweep.
+
+    `announce` is given the running trainings, as the first task starts and whenever they change.
+    """
 
     def __init__(
-        self, sweep: Sweep, planned: Plan, observer: Observer, on_start: Callable[[], None]
+        self,
+        sweep: Sweep,
+        planned: Plan,
+        observer: Observer,
+        announce: Callable[[Sequence[Row]], None],
     ) -> None:
         self._sweep, self._plan, self._observer = sweep, planned, observer
-        self._on_start: Callable[[], None] | None = on_start
+        self._announce, self._has_started = announce, False
         self._forecast = Forecast()
-        self._schedule = Schedule(watchers=(self._forecast, self, observer))
+        self._trainings = Trainings(lambda: self.mirror, self._show)
+        self._schedule = Schedule(watchers=(self._forecast, self, self._trainings, observer))
         self._batches = batches(sweep, planned)
         self._waiting: dict[Key, list[RunRecord]] = defaultdict(list)
+        self._waiting_for_base: dict[Key, list[RunRecord]] = defaultdict(list)
         self._told: set[str] = set()
         self._layers: Sequence[Layer] = (sweep.config, sweep.command_line)
         self._mirror: Mirror | None = None
@@ -141,17 +156,39 @@ class Pass(Watcher):
         return None in headers.values() or "damage" in self._causes
 
     def started(self, task: Task) -> None:
-        if self._on_start:
-            self._on_start()
-            self._on_start = None
+        if not self._has_started:
+            self._has_started = True
+            self._announce(())
 
     def settled(self, stages: Sequence[Stage], failure: Failure | None) -> None:
         runs = [run for stage in stages for run in self._waiting.pop(stage.key, ())]
+        users = [run for stage in stages for run in self._waiting_for_base.pop(stage.key, ())]
         if failure:
             self._causes.add(failure.cause)
+            fault = self._keep(failure)
+            for run in users:
+                run.base_fault = fault
             for run in runs:
-                run.cause, run.failure = failure.cause, failure.reason
-        self.mirror.log(runs)
+                run.fault, run.cause, run.failure = fault, failure.cause, failure.reason
+            # The launch may go on for hours, and `status` reads the record.
+            if failure.training and self._earlier is None:
+                with suppress(OSError):
+                    self._plan.workspace.save(self._plan.record)
+        # One run is enough to bring its base model's run up to date.
+        self.mirror.log([*runs, *{(run.base_measure, run.seed): run for run in users}.values()])
+
+    def _keep(self, failure: Failure) -> str:
+        """Put a failure's details into the record, once for all runs, and return their name."""
+        so_far = failure.training._asdict() if failure.training else {}
+        fault = Fault.model_validate(failure._asdict() | so_far)
+        name = digest_of(fault.model_dump_json())
+        self._plan.record.faults[name] = fault
+        return name
+
+    def _show(self, rows: Sequence[Row]) -> None:
+        self._observer.training(rows)
+        with suppress(OSError):  # a full disk is reported by the stage that meets it
+            self._announce(rows)
 
     def _refill(self) -> bool:
         """Plan further points until some stage is to be computed. Say whether one is."""
@@ -191,6 +228,9 @@ class Pass(Watcher):
                 (k for k in (run.measure, run.head, run.weights) if k in lacking), None
             ):
                 self._waiting[last].append(run)
+            if last := next((k for k in (run.base_measure, run.base) if k in lacking), None):
+                self._waiting_for_base[last].append(run)
+        self._trainings.plan(self.results, runs, self._plan.stages)
         return missing
 
     def _tell(self, text: str) -> None:

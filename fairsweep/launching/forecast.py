@@ -18,6 +18,10 @@ from fairsweep.stages.task import Task
 
 # In rough seconds. Less work than this times a worker's start-up, not the stage.
 LEAST_TELLING_WORK = 2
+# A kind of stage has a pace once this share of it is done, or this many seconds went into it.
+TELLING_SHARE, TELLING_SECONDS = 0.05, 600
+# The time left is told once the kinds that have a pace are at least this share of the others.
+LEAST_TIMED_SHARE = 0.25
 PACE_FILE = "pace.json"
 
 # Rough seconds by the stages' name.
@@ -52,6 +56,7 @@ class Forecast(Watcher):
         self._spent: Costs = defaultdict(float)
         # Each running task's costs, the share of it that is done, and when that was reported.
         self._running: dict[Task, tuple[Costs, float, float]] = {}
+        self._training: set[Task] = set()
         self._most_at_once = 1
         self._first_start: float | None = None
         self._last_report = 0.0
@@ -70,14 +75,23 @@ class Forecast(Watcher):
         (costs, before, then), now = self._running[task], time.monotonic()
         self._running[task], self._last_report = (costs, share, now), now
         _add(self._left, costs, before - share)
+        if progress.training and task not in self._training:
+            # Until now it has started up and decoded its images, or skipped to its checkpoint.
+            self._training.add(task)
+            return
         _add(self._done, costs, share - before)
         _add(self._spent, costs, (now - then) / (sum(costs.values()) or 1))
 
     def finished(self, task: Task) -> None:
-        self.advanced(task, Progress(1))
-        del self._running[task]
+        # Epochs that a training left out say nothing of the pace.
+        if task not in self._training:
+            self.advanced(task, Progress(1))
+        costs, share, _ = self._running.pop(task)
+        _add(self._left, costs, share - 1)
+        self._training.discard(task)
 
     def interrupted(self, task: Task) -> None:
+        self._training.discard(task)
         _add(self._left, *self._running.pop(task)[:2])
 
     def settled(self, stages: Sequence[Stage], failure: Failure | None) -> None:
@@ -90,14 +104,23 @@ class Forecast(Watcher):
         return [(n, self._settled[n], self._total[n]) for n in STAGE_NAMES if self._total[n]]
 
     def seconds_left(self) -> float | None:
-        """Return the estimate; None until some work has been timed."""
-        done, spent = dict(self._done), dict(self._spent)
-        if not sum(done.values()):
+        """Return the estimate; None until work like that which is left has been timed."""
+        left = {name: max(0, cost) for name, cost in dict(self._left).items()}
+        spent = dict(self._spent)
+        timed = {
+            name: done
+            for name, done in dict(self._done).items()
+            if done >= LEAST_TELLING_WORK
+            and name in spent
+            and (done >= TELLING_SHARE * (done + left[name]) or spent[name] >= TELLING_SECONDS)
+        }
+        untimed = sum(cost for name, cost in left.items() if name not in timed)
+        if not timed or LEAST_TIMED_SHARE * untimed > sum(left[n] + timed[n] for n in timed):
             return None
-        overall = sum(spent.values()) / sum(done.values())
+        overall = sum(spent[name] for name in timed) / sum(timed.values())
         work = sum(
-            max(0, left) * (spent.get(name, 0) / done[name] if done.get(name) else overall)
-            for name, left in dict(self._left).items()
+            cost * (spent[name] / timed[name] if name in timed else overall)
+            for name, cost in left.items()
         )
         return work / self._most_at_once
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from fairsweep.stages.failure import Failure
-from fairsweep.stages.progress import Progress
+from fairsweep.stages.progress import Progress, Training
 from fairsweep.stages.stage import Gate, Stage
 from fairsweep.stages.task import Task
 from fairsweep.store.keys import Key
@@ -51,6 +51,7 @@ class Schedule:
         # By a task's first key: the largest share done, and its worker's deaths since.
         self._furthest: dict[Key, float] = {}
         self._deaths: Counter[Key] = Counter()
+        self._trainings: dict[Key, Training] = {}
         if stages:
             self.add(stages)
 
@@ -93,6 +94,8 @@ class Schedule:
 
     def advance(self, task: Task, progress: Progress) -> None:
         key, share = task.first.key, progress.share
+        if progress.training:
+            self._trainings[key] = progress.training
         if share > self._furthest.get(key, 0):
             self._furthest[key] = share
             del self._deaths[key]
@@ -113,8 +116,9 @@ class Schedule:
             self._again += tasks
             return
         reason = f"{task.first.name}: its worker died {MOST_DEATHS} times; it may be out of memory"
+        training = self._trainings.pop(task.first.key, None)
         for stage in task.stages:
-            self._fail(stage.key, Failure("memory", reason))
+            self._fail(stage.key, Failure("memory", reason, training=training))
 
     def is_last_try(self, task: Task) -> bool:
         return self._deaths[task.first.key] == MOST_DEATHS - 1
@@ -122,6 +126,7 @@ class Schedule:
     def finish(self, task: Task, failures: Mapping[Key, Failure]) -> None:
         """Settle a task's stages: those in `failures` failed, and the others are in the store."""
         self._furthest.pop(task.first.key, None)
+        training = self._trainings.pop(task.first.key, None)
         done = [stage for stage in task.stages if stage.key not in failures]
         self.computed.update(stage.name for stage in done)
         for watcher in self._watchers:
@@ -130,7 +135,7 @@ class Schedule:
         for stage in done:
             self._release(stage)
         for key, failure in failures.items():
-            self._fail(key, failure)
+            self._fail(key, failure._replace(training=training))
 
     def _next_pack(self, free_slots: Callable[[Task], int]) -> Task | None:
         for sample in self.ready():

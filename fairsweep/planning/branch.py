@@ -141,8 +141,11 @@ class Branch:
             iteration=iteration,
             seed=self._seed,
         )
-        rows = self._rows(self._data.train, is_augmented=bool(inputs.recipe.augment))
-        return self._add(Round(inputs=inputs, site=self._site, rows=rows))
+        rows, val = (
+            self._rows(split, is_augmented=bool(inputs.recipe.augment))
+            for split in (self._data.train, self._data.val)
+        )
+        return self._add(Round(inputs=inputs, site=self._site, rows=rows, val_rows=val))
 
     def _prune(self, weights: Key, head: Key | None) -> Key:
         prune = self._config.prune

@@ -1,5 +1,6 @@
 """What a running stage has at hand."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -22,6 +23,7 @@ class Context:
     threads: int = 1
     on_progress: Callable[[Progress], None] = lambda progress: None
     failures: dict[Key, Failure] = field(default_factory=dict)
+    _began: float = field(default_factory=time.monotonic)
     _stamps: dict[Key, str] = field(default_factory=dict)
 
     def report(self, share: float, training: Training | None = None) -> None:
@@ -38,8 +40,9 @@ class Context:
         return self._stamps[key] if key else None
 
     def keep(self, stage: Stage, arrays: Arrays, info: Mapping[str, Any] | None = None) -> None:
-        """Store a stage's result."""
-        about = {**(info or {}), "origin": self.origin_stamp(stage)}
+        """Store a stage's result, with the time that its task has taken."""
+        seconds = time.monotonic() - self._began
+        about = {"seconds": seconds, **(info or {}), "origin": self.origin_stamp(stage)}
         self.store.write(stage.key, arrays, inputs=stage.inputs.dump(), info=about)
 
 

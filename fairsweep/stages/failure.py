@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from fairsweep.errors import InputError
 from fairsweep.privacy import without_secrets
+from fairsweep.stages.progress import Training
 from fairsweep.store.entries import MissingEntry
 from fairsweep.store.record import Cause
 
-LONGEST_REASON, LONGEST_DETAILS = 400, 64_000
+LONGEST_REASON, LONGEST_DETAILS = 400, 20_000
 # torch and OpenCV report these as plain RuntimeErrors, or with types of their own.
 _NO_MEMORY = re.compile(
     r"out of memory|allocate memory|insufficient memory|bad_alloc|ALLOC_FAILED", re.I
@@ -19,20 +20,24 @@ _DEVICE_FAULT = re.compile(r"CUDA (error|driver)|cuDNN error|CUBLAS_STATUS|can't
 
 
 class Failure(NamedTuple):
-    """`prints` is the end of what the task wrote to its standard output and error."""
+    """`prints` is the end of what the task wrote to its standard output and error.
+
+    `training` is the last report of a training that failed.
+    """
 
     cause: Cause
     reason: str
     traceback: str = ""
     prints: str = ""
+    training: Training | None = None
 
     @classmethod
     def of(cls, stage: str, error: Exception, prints: str = "") -> "Failure":
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
         reason = f"{stage}: {kind}{' '.join(without_secrets(str(error)).split())}"
         details = "".join(traceback.format_exception(error)), prints
-        blanked = (without_secrets(text)[-LONGEST_DETAILS:] for text in details)
-        return cls(_cause(error), reason[:LONGEST_REASON], *blanked)
+        trace, prints = (without_secrets(text)[-LONGEST_DETAILS:] for text in details)
+        return cls(_cause(error), reason[:LONGEST_REASON], trace, prints)
 
 
 def _cause(error: BaseException) -> Cause:

@@ -6,6 +6,7 @@ import socket
 import statistics
 import subprocess
 import threading
+import time
 from contextlib import suppress
 from typing import Any, Self
 
@@ -34,6 +35,7 @@ class Gauges:
         self._closed = threading.Event()
 
     def __enter__(self) -> Self:
+        self._last_reading = time.monotonic()
         if self._gpu:
             torch.cuda.reset_peak_memory_stats(self._gpu)
         if self._gpu and shutil.which("nvidia-smi"):
@@ -47,7 +49,9 @@ class Gauges:
 
     def read(self) -> dict[str, float]:
         """Return the figures since the last reading. NaN stands for one that is unknown."""
-        figures = {"memory_gb": psutil.Process().memory_info().rss / 1e9}
+        then, self._last_reading = self._last_reading, time.monotonic()
+        figures = {"seconds": self._last_reading - then}
+        figures["memory_gb"] = psutil.Process().memory_info().rss / 1e9
         if self._gpu:
             samples, self._samples = self._samples, []
             figures["gpu_percent"] = statistics.fmean(samples or [float("nan")])

@@ -6,10 +6,11 @@ from typing import Self
 from fairsweep.stages.context import Context
 from fairsweep.stages.inputs import Component
 from fairsweep.stages.refit import Iteration
+from fairsweep.stages.stage import Rows
 
 
 class Round(Iteration):
-    """Masks channels, and trains all weights."""
+    """Masks channels, and trains all weights. `val_rows` are only watched."""
 
     name, version, urgency = "round", 2, 3
 
@@ -17,6 +18,10 @@ class Round(Iteration):
         method: Component
 
     inputs: Inputs
+    val_rows: Rows
+
+    def reads(self) -> Sequence[Rows]:
+        return self.rows, self.val_rows
 
     def seconds(self) -> float:
         passes = self.inputs.recipe.passes * (2 if self.inputs.loss else 1)

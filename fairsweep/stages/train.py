@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from fairsweep.methods.recipe import Recipe
-from fairsweep.metrics.auc import Ranking
 from fairsweep.models.spec import Start
 from fairsweep.stages.context import Context
 from fairsweep.stages.inputs import Component, DataInputs, ModelInputs, StageInputs
@@ -95,13 +94,11 @@ class Train(Untrained):
         runner = stage.initial_runner(context)
         trainer = make_trainer(stage, context, runner, iteration=0)
         val = inputs_of(context, stage.val_rows, runner.model.spec.preprocessing)
-        is_fake = context.table(stage.val_rows.table)["label"].to_numpy() == 1
 
         def after_epoch(epochs: int) -> None:
             if (drawn := runner.redraw(val[:RECONSTRUCTED_IMAGES].copy())) is not None:
                 context.store.write(reconstructions_key(stage.key, epochs), {"pixels": drawn})
 
-        trainer.validate = lambda: float(Ranking(runner.margins(val)[None], is_fake).auc()[0])
         trainer.keep_best, trainer.after_epoch = stage.inputs.select == "auc", after_epoch
         fit_and_keep(trainer, stage, context, "train")
 

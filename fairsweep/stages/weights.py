@@ -1,6 +1,7 @@
 """Moving models into and out of the store."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 
@@ -10,6 +11,7 @@ from fairsweep.models.device import Runner
 from fairsweep.models.spec import ModelSpec
 from fairsweep.results.measurement import stored_weights
 from fairsweep.stages.context import Context
+from fairsweep.stages.machine import describe_machine
 from fairsweep.stages.stage import Stage
 from fairsweep.store.entries import Store
 from fairsweep.store.keys import Key
@@ -28,11 +30,11 @@ def load_runner(store: Store, weights: Key, head: Key | None = None) -> Runner:
 
 
 def keep_model(
-    context: Context, stage: Stage, runner: Runner, curves: Mapping[str, list[float]]
+    context: Context, stage: Stage, runner: Runner, curves: Mapping[str, list[float]], **more: Any
 ) -> None:
     state = {name: value.cpu().numpy() for name, value in runner.model.state_dict().items()}
     about = {"spec": runner.model.spec.dump(), "precision": runner.precision, "curves": curves}
-    context.keep(stage, state, about)
+    context.keep(stage, state, about | {"machine": describe_machine(runner.device), **more})
 
 
 def extended_curves(
@@ -40,7 +42,13 @@ def extended_curves(
 ) -> dict[str, list[float]]:
     """Return an earlier stage's curves, continued by `curves` under `<phase>/<term>`."""
     header = store.header(earlier) if earlier else None
-    joined = dict(header.info["curves"]) if header else {}
+    return continued(header.info["curves"] if header else {}, phase, curves)
+
+
+def continued(
+    earlier: Mapping[str, list[float]], phase: str, curves: Mapping[str, list[float]]
+) -> dict[str, list[float]]:
+    joined = dict(earlier)
     for term, values in curves.items():
         joined[f"{phase}/{term}"] = [*joined.get(f"{phase}/{term}", ()), *values]
     return joined

@@ -5,9 +5,9 @@ import json
 import os
 import socket
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Literal
+from typing import Any, Literal
 
 import psutil
 from filelock import FileLock, Timeout
@@ -22,7 +22,10 @@ State = Literal["planning", "waiting", "running"]
 
 @dataclasses.dataclass(frozen=True)
 class Driver:
-    """`born` tells the process from a later one with its id. `job` is its Ray job, if any."""
+    """`born` tells the process from a later one with its id. `job` is its Ray job, if any.
+
+    `trainings` says how far each of its running trainings is.
+    """
 
     sweep: str
     state: State
@@ -30,6 +33,7 @@ class Driver:
     pid: int
     born: float
     job: str | None
+    trainings: Sequence[dict[str, Any]] = ()
 
     def process(self) -> psutil.Process | None:
         """Return the process, if it is on this machine."""
@@ -41,13 +45,13 @@ class Driver:
 
 
 @contextmanager
-def announced(workspace: Workspace, sweep: str) -> Iterator[Callable[[State], None]]:
-    """List this process as a driver. Yields a function that changes its state."""
+def announced(workspace: Workspace, sweep: str) -> Iterator[Callable[..., None]]:
+    """List this process as a driver. Yields a function that takes its state and trainings."""
     file = workspace.folder / "drivers" / f"{uuid.uuid4().hex}.json"
     who = socket.gethostname(), os.getpid(), psutil.Process().create_time()
 
-    def set_state(state: State) -> None:
-        driver = Driver(sweep, state, *who, os.environ.get(JOB))
+    def set_state(state: State, trainings: Sequence[dict[str, Any]] = ()) -> None:
+        driver = Driver(sweep, state, *who, os.environ.get(JOB), trainings)
         with replacing(file) as partial:
             partial.write_text(json.dumps(dataclasses.asdict(driver)))
 

@@ -125,11 +125,26 @@ class PointRecord(BaseModel):
         return f"a checkpoint with its threshold set on {train_on}"
 
 
+class Fault(BaseModel):
+    """What a failed stage left: `curves` and `usage` as far as its training came."""
+
+    reason: str
+    traceback: str = ""
+    prints: str = ""
+    curves: dict[str, list[float | None]] = {}
+    usage: dict[str, list[float | None]] = {}
+    machine: dict[str, str] = {}
+
+    def text(self) -> str:
+        prints = self.prints and f"What it printed:\n{self.prints}"
+        return "\n\n".join(part.strip() for part in (self.reason, self.traceback, prints) if part)
+
+
 class RunRecord(BaseModel):
     """A run's model is `weights`, with the mask and head of `head` if there is one.
 
     `outputs` names its features or scores (see `output_key`). `base` is the model as first trained,
-    and `base_measure` that model's rows.
+    and `base_measure` that model's rows. `fault` and `base_fault` are keys of the sweep's `faults`.
     """
 
     point: str
@@ -143,6 +158,8 @@ class RunRecord(BaseModel):
     base_measure: Key
     failure: str | None = None
     cause: Cause | None = None
+    fault: str | None = None
+    base_fault: str | None = None
 
     @property
     def name(self) -> str:
@@ -166,3 +183,4 @@ class SweepRecord(BaseModel):
     suites: dict[str, Suite] = {}
     points: dict[str, PointRecord] = {}
     runs: list[RunRecord] = []
+    faults: dict[str, Fault] = {}

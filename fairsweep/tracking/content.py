@@ -3,13 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from fairsweep.config.layers import flatten
 from fairsweep.metrics.catalog import BUILT_IN
-from fairsweep.results.bases import BASE
+from fairsweep.results.bases import AFTER_BASE, BASE
 from fairsweep.results.block import AUC, MATCHED, RowKey
 from fairsweep.results.places import Place
 from fairsweep.results.scores import Scores
@@ -17,6 +17,15 @@ from fairsweep.store.record import Criterion, PointRecord, RunRecord, Suite
 
 LONGEST_KEY, LONGEST_VALUE = 250, 6000
 HEADLINE_GAPS = ("f_fpr", "f_meo", "f_oae", "f_dp")
+USAGE = ("seconds", "images_per_second", "memory_gb", "gpu_percent", "gpu_memory_gb")
+
+# Values by name and step.
+Metrics = dict[tuple[str, int], float]
+
+
+def is_base(run: RunRecord) -> bool:
+    """Say whether a run stands in for a base model that no point of the sweep equals."""
+    return run.point.partition("-")[0] == BASE
 
 
 def run_name(point: PointRecord, run: RunRecord) -> str:
@@ -26,7 +35,7 @@ def run_name(point: PointRecord, run: RunRecord) -> str:
         for key, value in point.params.items()
         if key == "variant" or value is not None
     ]
-    base = [point.id] if point.id.partition("-")[0] == BASE else []
+    base = [point.id] if is_base(run) else []
     return " ".join([*base, *parts, f"seed={run.seed}"])[:LONGEST_KEY]
 
 
@@ -34,11 +43,33 @@ def run_params(point: PointRecord, run: RunRecord, suite: Suite) -> dict[str, st
     values = {".".join(path): value for path, value in flatten(point.config)}
     values = {k: v for k, v in values.items() if not (k.startswith("datasets.") and not v)}
     values |= {**point.params, "train_on": suite.train_on, "seed": run.seed}
+    if is_base(run):
+        values = {key: value for key, value in values.items() if not key.startswith(AFTER_BASE)}
     return {safe_key(key): _text(value)[:LONGEST_VALUE] for key, value in values.items()}
 
 
-def run_metrics(objectives: Sequence[Criterion], run: Scores) -> Iterator[tuple[str, float, int]]:
-    """Yield name, value and step. Gaps are at the matched threshold; undefined ones are left out.
+def run_tags(run: RunRecord, suite: Suite) -> dict[str, str]:
+    tags = {"point": run.point, "kind": BASE if is_base(run) else "point"}
+    tags |= {"data": "synthetic"} if any(d.synthetic for d in suite.datasets.values()) else {}
+    return tags | {safe_key(f"dataset.{name}"): d.digest for name, d in suite.datasets.items()}
+
+
+def curve_metrics(curves: Mapping[str, Sequence[float | None]]) -> Metrics:
+    return {
+        (safe_key(name), epoch): value
+        for name, curve in curves.items()
+        for epoch, value in enumerate(curve, 1)
+        if value is not None and math.isfinite(value)
+    }
+
+
+def is_usage(name: str) -> bool:
+    """Say whether a metric may differ when an epoch is repeated."""
+    return name.partition("/")[2] in USAGE
+
+
+def run_metrics(objectives: Sequence[Criterion], run: Scores) -> Metrics:
+    """Return the results. Gaps are at the matched threshold; undefined ones are left out.
 
     Clean results are `<split>/<metric>` on the training set, and `<split>/<data set>/<metric>`
     on others. Test ladders are `<perturbation>/<data set>/<metric>`, with the level as the step.
@@ -57,9 +88,8 @@ def run_metrics(objectives: Sequence[Criterion], run: Scores) -> Iterator[tuple[
             for key in laddered:
                 name = f"{perturbation}/{dataset}/{_metric_name(key)}"
                 found |= {(name, 0): (Place(dataset), key), (name, level): (place, key)}
-    for (name, step), row in found.items():
-        if not math.isnan(value := run.values(*row).item()):
-            yield safe_key(name), value, step
+    values = {(safe_key(n), step): run.values(*row).item() for (n, step), row in found.items()}
+    return {at: value for at, value in values.items() if not math.isnan(value)}
 
 
 @lru_cache(maxsize=4096)

@@ -14,7 +14,7 @@ from fairsweep.launching.forecast import Forecast, estimate
 from fairsweep.launching.schedule import MOST_DEATHS, Schedule
 from fairsweep.stages import embed, measure, refit, train
 from fairsweep.stages.inputs import StageInputs
-from fairsweep.stages.progress import Progress
+from fairsweep.stages.progress import Progress, Training
 from fairsweep.stages.round import Round
 from fairsweep.stages.stage import Site, Stage
 from fairsweep.stages.task import Task
@@ -164,6 +164,24 @@ def test_estimate_goes_by_the_last_pace(tmp_path, monkeypatch):
         schedule.finish(handed, {})
     forecast.save_pace(tmp_path)
     assert estimate(nodes, tmp_path) == {"seconds": 90, "bytes": 42, "calibrated": True}
+
+
+def test_the_time_left_waits_for_an_epoch_and_ignores_the_start(monkeypatch):
+    clock, forecast = [1000.0], Forecast()
+    monkeypatch.setattr("fairsweep.launching.forecast.time.monotonic", lambda: clock[0])
+    first = made_up("refit", "refit/first", seconds=3)
+    long = made_up("train", "train/long", needs=(first.key,), seconds=5000)
+    schedule = schedule_of([first, long], forecast)
+    handed = schedule.take()
+    clock[0] += 20
+    schedule.finish(handed, {})
+    handed, told = schedule.take(), [forecast.seconds_left()]
+    for epoch, seconds in ((2, 300), (3, 7)):  # it decodes, and resumes after its second epoch
+        clock[0] += seconds
+        schedule.advance(handed, Progress(epoch / 10, Training("train", epoch, 10, {}, {}, {})))
+        told.append(forecast.seconds_left())
+    assert told[:2] == [None, None]
+    assert told[2] == pytest.approx(7 * 7)
 
 
 def test_a_tiny_stage_does_not_set_the_pace(tmp_path, monkeypatch):

@@ -29,7 +29,8 @@ def sweep(write_sweep, tmp_path):
 
 def mlflow_runs(workspace, name):
     client = open_client(Workspace(workspace))
-    return client.search_runs([client.get_experiment_by_name(name).experiment_id])
+    experiment = client.get_experiment_by_name(name).experiment_id
+    return client.search_runs([experiment], "tags.kind = 'point'")
 
 
 @pytest.mark.parametrize("overrides", [{"train.epochs": 1}, {}], ids=["retrained", "fewer seeds"])

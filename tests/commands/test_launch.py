@@ -20,7 +20,8 @@ SWEEP = {"set": {"decouple.iterations": 2}, "grid": {"align.lambda": [0, 1, 10]}
 
 def mlflow_runs(workspace):
     client = open_client(Workspace(workspace))
-    return client, client.search_runs([client.get_experiment_by_name("sweep-tiny").experiment_id])
+    experiment = client.get_experiment_by_name("sweep-tiny").experiment_id
+    return client, client.search_runs([experiment], "tags.kind = 'point'")
 
 
 def imported_by(*arguments, cwd=None):

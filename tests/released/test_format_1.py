@@ -45,7 +45,9 @@ def test_nothing_is_computed_again_and_no_run_is_added(old, launch_here):
         assert list(launched.results.record.points) == before
         client = open_client(Workspace())
         experiment = client.get_experiment_by_name(launched.name).experiment_id
-        assert len(client.search_runs([experiment])) == runs
+        assert (
+            sum(r.data.tags.get("kind") != "base" for r in client.search_runs([experiment])) == runs
+        )
     assert Workspace().names() == ["search-tiny", "grid-tiny"]
 
 

@@ -102,7 +102,10 @@ def test_mlflow_keeps_one_report_beside_the_runs(written, swept):
     def attached():
         runs = client.search_runs([experiment])
         (run,) = (run for run in runs if "fairsweep.run" not in run.data.tags)
-        assert len(runs) == len(swept.results.record.runs) + 1
+        assert (
+            sum(r.data.tags.get("kind") != "base" for r in runs)
+            == len(swept.results.record.runs) + 1
+        )
         assert not run.data.params and not run.data.metrics
         (file,) = (swept.workspace / "artifacts" / run.info.run_id).rglob("*.html")
         return file.read_text()

@@ -29,7 +29,9 @@ def ids_in(space, name=NAME):
 
 def assert_whole(space, name=NAME, others=()):
     runs, record = runs_in(space, name), space.record(name)
-    assert runs.keys() == {run.name for run in record.runs} | set(others)
+    bases = {run.name for own in SweepResults(space, record).bases.values() for run in own}
+    assert {name for name, run in runs.items() if run.data.tags.get("kind") == "base"} == bases
+    assert runs.keys() == {run.name for run in record.runs} | bases | set(others)
     for run in (runs[each.name] for each in record.runs):
         assert run.info.status == "FINISHED" and "test/auc" in run.data.metrics
         assert run.data.params["train.epochs"] == "4"

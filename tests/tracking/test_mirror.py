@@ -79,6 +79,7 @@ def test_planned_runs_wait_and_are_completed_by_the_next_launch(space, monkeypat
     mirror.set_apart(NAME)  # changes nothing, and waits for the background
     mirror.abandon()
     waiting = runs_in(space)
+    assert [waiting.pop(f"base:{seed}").info.status for seed in (0, 1)] == ["SCHEDULED"] * 2
     assert [run.info.status for run in waiting.values()] == ["SCHEDULED"] * 6
     assert {run.data.params["align.lambda"] for run in waiting.values()} == {"0", "1", "10"}
     first, second, *_ = (waiting[run.name].info.run_id for run in space.record().runs)
@@ -125,17 +126,20 @@ def test_a_workspace_takes_its_notes_and_files_along(space, tmp_path, transfer):
     assert files_in(space.folder) == left
 
 
-def test_an_exported_base_gets_a_run_that_stays(space, tmp_path):
+def test_an_exported_base_is_logged_to_its_run(space, tmp_path):
     record = space.record()
     record.runs = [run for run in record.runs if run.measure != run.base_measure]
     space.save(record)
+    assert mirror_of(space).finish({"base"}) is None
+    before = runs_in(space)["base:0"]
+    assert before.data.tags["pareto_front"] == "true" and "align.lambda" not in before.data.params
     options = {"out": tmp_path / "out", "formats": "mlflow", "workspace": space.folder}
     (entry,) = fairsweep.export(points="base:0", **options)
     finish(space)
-    assert_whole(space, others=["base:0"])
+    assert_whole(space)
     base = runs_in(space)["base:0"]
     model = open_client(space).get_logged_model(entry["mlflow_uri"].removeprefix("models:/"))
-    assert model.source_run_id == base.info.run_id
+    assert model.source_run_id == base.info.run_id == before.info.run_id
     assert base.info.run_name == "base seed=0" and "test/auc" in base.data.metrics
 
 

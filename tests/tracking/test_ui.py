@@ -76,13 +76,13 @@ def test_a_read_only_workspace_is_served_from_a_copy(space, tmp_path, is_damaged
         (space.folder / "mlflow.db").write_text("not a database" * 100)
     with read_only(space.folder) as prefix:
         runs = served_runs(space, tmp_path / "scratch", prefix)
-    assert len(runs) == 6
+    assert len(runs) == 8  # with the two base models
     assert is_damaged or any({"key": NOTE, "value": "mine"} in run["data"]["tags"] for run in runs)
 
 
 def test_a_damaged_database_is_served_anew(space, tmp_path):
     (space.folder / "mlflow.db").write_text("not a database" * 100)
-    assert len(served_runs(space, tmp_path / "scratch")) == 6
+    assert len(served_runs(space, tmp_path / "scratch")) == 8
     assert len(list(space.folder.glob("mlflow-*/mlflow.db"))) == 1
 
 

@@ -31,11 +31,12 @@ def _curves(method: Trained) -> Curves:
     runs = list(map(method.results.curves, method.runs))
     return {
         name: pd.DataFrame(
-            map(figures.summary, np.array([run[name] for run in runs]).T),
-            index=pd.RangeIndex(1, len(values) + 1, name="epoch"),
+            map(figures.summary, np.array([run[name][:epochs] for run in runs]).T),
+            index=pd.RangeIndex(1, epochs + 1, name="epoch"),
         )
-        for name, values in runs[0].items()
-        if values and all(len(run.get(name, ())) == len(values) for run in runs)
+        for name in runs[0]
+        # With `train.patience`, seeds end at different epochs.
+        if (epochs := min(len(run.get(name, ())) for run in runs))
     }
 
 
