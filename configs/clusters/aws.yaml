@@ -1,17 +1,19 @@
 # An autoscaling GPU cluster on AWS: a small head, and spot workers that scale to zero.
-# It passes Ray's schema, and has NOT been run. It costs money until `ray down`.
+# It has NOT been run on AWS, only with Ray's stand-in for a cloud.
+# It costs money until `ray down`.
 #
 #   pip install boto3 build && python -m build --wheel     # the wheel that the nodes install
 #   ray up configs/clusters/aws.yaml
 #   fairsweep launch SWEEP --address configs/clusters/aws.yaml --set store=s3://BUCKET/store
 #
 # Replace each YOUR_ value. The instance profile needs access to the bucket, and on the head the
-# rights that Ray's autoscaler needs, so that no key is ever copied.
+# rights that Ray's autoscaler needs, so that no key is ever copied. The security group should admit
+# all traffic from itself, and port 22 from your address. Without one, Ray opens port 22 to all.
 cluster_name: fairsweep-aws
-max_workers: 16
+max_workers: 18
 idle_timeout_minutes: 5
-# The head hands its token to the workers, which older versions of Ray do not do by themselves.
-cluster_synced_files: [~/.ray/auth_token]
+# The head hands the workers its token, and the versions that it installed.
+cluster_synced_files: [~/.ray/auth_token, ~/versions.txt]
 
 provider:
   type: aws
@@ -27,6 +29,7 @@ available_node_types:
     resources: {CPU: 0}    # it plans, and keeps the workspace and MLflow
     node_config:
       InstanceType: m6i.xlarge
+      SecurityGroupIds: [YOUR_SECURITY_GROUP]
       ImageId: YOUR_AMI    # Ubuntu, with an NVIDIA driver and Python 3.11 or later
       IamInstanceProfile: {Name: YOUR_INSTANCE_PROFILE}
       BlockDeviceMappings:
@@ -37,6 +40,19 @@ available_node_types:
     resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g5.2xlarge
+      SecurityGroupIds: [YOUR_SECURITY_GROUP]
+      ImageId: YOUR_AMI
+      IamInstanceProfile: {Name: YOUR_INSTANCE_PROFILE}
+      InstanceMarketOptions: {MarketType: spot}
+      BlockDeviceMappings:
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 300, VolumeType: gp3}}
+  cpu_spot:                # or head refits and measuring would start machines with a GPU
+    min_workers: 0
+    max_workers: 2
+    resources: {CPU: 16}
+    node_config:
+      InstanceType: m6i.4xlarge
+      SecurityGroupIds: [YOUR_SECURITY_GROUP]
       ImageId: YOUR_AMI
       IamInstanceProfile: {Name: YOUR_INSTANCE_PROFILE}
       InstanceMarketOptions: {MarketType: spot}
@@ -49,15 +65,27 @@ file_mounts:
 setup_commands:
   - test -d ~/env || python3 -m venv ~/env
   - grep -q env/bin/activate ~/.bashrc || echo 'source ~/env/bin/activate' >> ~/.bashrc
-  - pip install --quiet boto3 "$(ls ~/wheel/fairsweep-*.whl | tail -1)[s3]"
-  # Every node reads the images from the same path.
-  - sudo install -d -o ubuntu /data && aws s3 sync --quiet s3://YOUR_BUCKET/data /data
+  - sudo install -d -o ubuntu /data
 
+# Only the head chooses versions: a worker that starts after a release of Ray could not join.
+head_setup_commands:
+  - ~/env/bin/pip install --quiet boto3 "$(ls ~/wheel/fairsweep-*.whl | tail -1)[s3]"
+  - ~/env/bin/pip freeze --exclude fairsweep > ~/versions.txt
+  # Every node reads the images from the same path.
+  - &fetch_data >-
+    ~/env/bin/python -c 'import fsspec;
+    fsspec.filesystem("s3").get("YOUR_BUCKET/data/", "/data/", recursive=True)'
+
+worker_setup_commands:
+  - ~/env/bin/pip install --quiet --no-deps -r ~/versions.txt "$(ls ~/wheel/fairsweep-*.whl | tail -1)"
+  - *fetch_data
+
+# Ray's older autoscaler is the one that fairsweep is tested with.
 head_start_ray_commands:
   - ray stop
   - (umask 077; ray get-auth-token --generate >/dev/null)
   - >-
-    export RAY_AUTH_MODE=token;
+    export RAY_AUTH_MODE=token RAY_enable_autoscaler_v2=0;
     export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off; ulimit -n 65536;
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml

@@ -1,6 +1,7 @@
 """The store: one safetensors file for each keyed result, in a folder or at an fsspec URL."""
 
 import io
+import errno
 import json
 import os
 import zlib
@@ -27,6 +28,7 @@ FORMAT = 1
 SUFFIX = ".safetensors"
 LARGEST_HEADER = 100_000_000
 REMOTE_THREADS = 32
+MOST_OPENINGS = 3
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -75,12 +77,17 @@ class Store:
         self.is_remote = "://" in self.location
         self.cache = cache
 
-    @cached_property
+    @property
     def _remote(self) -> Any:
+        return self._opened[0]
+
+    @cached_property
+    def _opened(self) -> tuple[Any, str]:
+        """The remote file system, and the store's path in it."""
         import fsspec
 
         try:
-            return fsspec.url_to_fs(self.location, use_listings_cache=False)[0]
+            return fsspec.url_to_fs(self.location, use_listings_cache=False)
         except (ImportError, ValueError) as error:
             fix = "Check the URL. For S3, install fairsweep with its `s3` extra."
             raise InputError(f"cannot open the store: {error}.", fix, key="store") from None
@@ -116,14 +123,16 @@ class Store:
             file = self.cache / "store" / f"{key}-{header.stamp}{SUFFIX}"
         arrays = _load(file, header)
         if arrays is None and self.is_remote:
-            with replacing(file) as partial:
+            with suppress(FileNotFoundError), replacing(file) as partial:
                 self._remote.get_file(self._path(key), str(partial))
             arrays = _load(file, header)
-        if arrays is None:
-            with suppress(OSError):  # the store may be read-only
-                self.remove([key])
-            raise MissingEntry(key)
-        return Entry(header, arrays)
+        if arrays is not None:
+            return Entry(header, arrays)
+        if self.required_header(key).stamp != header.stamp:
+            return self.read(key)  # another writer has replaced it meanwhile
+        with suppress(OSError):  # the store may be read-only
+            self.remove([key])
+        raise MissingEntry(key)
 
     def required_header(self, key: Key) -> Header:
         if header := self.header(key):
@@ -132,20 +141,13 @@ class Store:
 
     def header(self, key: Key) -> Header | None:
         """Return an entry's header without its arrays; None if it is absent or cut short."""
-        path = self._path(key)
-        try:
-            opened = (
-                self._remote.open(path, block_size=2**16) if self.is_remote else open(path, "rb")  # noqa: PTH123, SIM115
-            )
-            with opened as file:
-                length = int.from_bytes(file.read(8), "little")
-                layout = json.loads(file.read(min(length, LARGEST_HEADER)))
-                size = file.seek(0, os.SEEK_END)
-            about = json.loads(layout.pop("__metadata__")["fairsweep"])
-            end = max((array["data_offsets"][1] for array in layout.values()), default=0)
-            return Header(size=size, **about) if size == 8 + length + end else None
-        except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
-            return None
+        for _ in range(MOST_OPENINGS - 1):
+            try:
+                return self._header(self._path(key))
+            except OSError as error:
+                if error.errno != errno.EBUSY:  # s3fs's word for a file replaced while it is open
+                    raise
+        return self._header(self._path(key))
 
     def headers(self, keys: Iterable[Key]) -> dict[Key, Header | None]:
         keys = list(keys)
@@ -183,13 +185,36 @@ class Store:
     def _path(self, key: Key) -> str:
         return f"{self.location}/{key}{SUFFIX}"
 
+    def _header(self, path: str) -> Header | None:
+        try:
+            opened = (
+                self._remote.open(path, block_size=2**16) if self.is_remote else open(path, "rb")  # noqa: PTH123, SIM115
+            )
+            with opened as file:
+                length = int.from_bytes(file.read(8), "little")
+                layout = json.loads(file.read(min(length, LARGEST_HEADER)))
+                size = file.seek(0, os.SEEK_END)
+            about = json.loads(layout.pop("__metadata__")["fairsweep"])
+            end = max((array["data_offsets"][1] for array in layout.values()), default=0)
+            return Header(size=size, **about) if size == 8 + length + end else None
+        except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+            return None
+
     def _put(self, path: str, content: bytes) -> None:
-        if self.is_remote:
-            self._remote.makedirs(path.rpartition("/")[0], exist_ok=True)
+        if not self.is_remote:
+            with replacing(Path(path)) as partial:
+                partial.write_bytes(content)
+            return
+        with suppress(FileNotFoundError):
             self._remote.pipe_file(path, content)
             return
-        with replacing(Path(path)) as partial:
-            partial.write_bytes(content)
+        # Some file systems need folders. Those that have buckets would make a mistyped one too.
+        bucket = self._opened[1].partition("/")[0]
+        if bucket and not self._remote.exists(bucket):
+            fix = "Check its name, or create it first."
+            raise InputError(f"the bucket {bucket!r} does not exist.", fix, key="store")
+        self._remote.makedirs(path.rpartition("/")[0], exist_ok=True)
+        self._remote.pipe_file(path, content)
 
 
 def _load(file: Path, header: Header) -> Arrays | None:
