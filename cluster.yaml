@@ -22,11 +22,12 @@ setup_commands:
     { echo "fairsweep is not on the PATH of $(hostname). Activate its environment in ~/.bashrc."; exit 1; }
 
 # Ray's newer autoscaler would leave one worker out. A head without workers stays on loopback.
+# At Ray's own niceness of 15, trials would stand still beside any other program.
 head_start_ray_commands:
   - ray stop
   - (umask 077; ray get-auth-token --generate >/dev/null)
   - >-
-    export RAY_AUTH_MODE=token;
+    export RAY_AUTH_MODE=token RAY_worker_niceness=0;
     export RAY_enable_autoscaler_v2=0 RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off;
     if grep -q '"worker_ips": \[\]' ~/ray_bootstrap_config.yaml;
     then export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0; fi;
@@ -35,4 +36,6 @@ head_start_ray_commands:
 
 worker_start_ray_commands:
   - ray stop
-  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - >-
+    RAY_AUTH_MODE=token RAY_worker_niceness=0
+    ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

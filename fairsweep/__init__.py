@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from fairsweep.errors import InputError as InputError
 from fairsweep.privacy import stay_offline
+from fairsweep.threads import wait_without_spinning
 
 __version__ = "0.1.0"
 
 # Several libraries read their switch once, as they are imported.
 stay_offline()
+wait_without_spinning()
 
 if TYPE_CHECKING:
     from fairsweep.api.cleaning import clean as clean
