@@ -7,6 +7,8 @@
 # If the job runs out of time, submit it again: the sweep goes on where it stopped.
 #SBATCH --job-name=fairsweep
 #SBATCH --nodes=2
+# Two Rays on one node would take each other's ports.
+#SBATCH --exclusive
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=16
 #SBATCH --gpus-per-node=2
@@ -19,6 +21,8 @@ export RAY_AUTH_MODE=token
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN
 export FAIRSWEEP_NODE_CACHE=${TMPDIR:-/tmp}/fairsweep-$SLURM_JOB_ID
+# Ray's sockets lie under this, and a job's TMPDIR is often too long a path for them.
+export RAY_TMPDIR=/tmp/ray-$SLURM_JOB_ID
 export FAIRSWEEP_MACHINES=$SLURM_JOB_NUM_NODES
 # Without this file, Ray asks three clouds' metadata services where it is.
 [ -e ~/ray_bootstrap_config.yaml ] || echo 'provider: {type: local}' >~/ray_bootstrap_config.yaml

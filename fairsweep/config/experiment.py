@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from fairsweep.config.settings import OpenSettings, Settings
 
@@ -189,6 +189,13 @@ class ResourcesConfig(Settings):
 
     gpus: Annotated[float, Field(ge=0)] | Literal["auto"] = "auto"
     cpus: Annotated[float, Field(gt=0)] | Literal["auto"] = "auto"
+
+    @field_validator("gpus")
+    @classmethod
+    def _at_most_one(cls, gpus: float | str) -> float | str:
+        if isinstance(gpus, float) and gpus > 1:
+            raise ValueError("a trial uses one GPU, and trials spread over all; ask for 1 or less")
+        return gpus
 
 
 class Config(Settings):

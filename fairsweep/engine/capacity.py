@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fairsweep.errors import InputError
+from fairsweep.stages.stage import Stage
 from fairsweep.stages.task import Task
 
 # Beyond this, more threads do little for one model. It depends on the machine and not on the
 # sweep, because the number of threads changes how training rounds.
 MOST_CPUS_ALONE = 4
-MOST_CPUS_PER_GPU = 8
 
 
 class Shape(NamedTuple):
@@ -47,25 +47,27 @@ class Capacity:
             raise InputError("no node of the cluster offers a CPU.", "Add a worker to it.")
         if gpus == "auto":
             gpus = 1 if any(node.gpus for node in self._kinds) else 0
-        if gpus > 1 and gpus % 1:
-            cause = f"a trial cannot have {gpus:g} GPUs."
-            raise InputError(cause, "Ask for a whole number, or less than 1.", key="resources.gpus")
         able = [node for node in self._kinds if node.gpus >= gpus]
         if not able:
             raise _too_much("gpus", gpus, max(node.gpus for node in self._kinds))
         if cpus == "auto" and gpus:
             # One CPU is left for the stages that need no GPU.
             share = min((node.cpus - 1) / node.holds(Shape(0, gpus)) for node in able)
-            cpus = min(MOST_CPUS_PER_GPU, max(1, int(share)))
+            cpus = max(1, int(share))
         elif cpus == "auto":
             # Two trials side by side beat one on twice the threads.
             share = min(node.cpus for node in able) // (2 if self._is_private else 1)
             cpus = min(MOST_CPUS_ALONE, max(1, share))
         if all(node.cpus < cpus for node in able):
             raise _too_much("cpus", cpus, max(node.cpus for node in able))
-        if gpus:
-            self._gpu_shapes.add(Shape(cpus, gpus))
-        return Shape(cpus, gpus) if task.first.uses_torch or not gpus else Shape(1, 0)
+        return Shape(cpus, gpus) if task.first.gpus or not gpus else Shape(1, 0)
+
+    def expect(self, stages: Iterable[Stage]) -> set[Shape]:
+        """Return the shapes of the stages to come, and keep CPUs free for those with a GPU."""
+        kinds = {(stage.name, stage.site.resources): stage for stage in stages}
+        shapes = {self.shape(Task([stage])) for stage in kinds.values()}
+        self._gpu_shapes = {shape for shape in shapes if shape.gpus}
+        return shapes
 
     def threads(self, task: Task) -> int:
         """Return a task's threads. All else waits for a base model, so it may take several slots.

@@ -25,6 +25,8 @@ USER_HOME = "FAIRSWEEP_USER_HOME"
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
 # Results travel through the store, so Ray's own object store holds next to nothing.
 OBJECT_STORE_BYTES = 100_000_000
+# A socket's path holds 103 bytes on macOS and 107 on Linux, of which Ray's own part takes 68.
+LONGEST_RAY_TMPDIR = 35
 PRIVATE_SETTINGS = {
     "RAY_AUTH_MODE": "token",
     "RAY_enable_metrics_collection": "0",
@@ -82,7 +84,7 @@ def embedded_ray(**resources: Any) -> Iterator[None]:
     options = {"num_cpus": usable_cpus(), "object_store_memory": OBJECT_STORE_BYTES} | resources
     with stoppable() as stack:
         with uninterrupted():
-            stack.enter_context(environment(PRIVATE_SETTINGS | token))
+            stack.enter_context(environment(PRIVATE_SETTINGS | token | _short_folder()))
             stack.enter_context(reaching("127.0.0.1"))
             home = stack.enter_context(private_home())
             with environment(home | stack.enter_context(reaped(home["HOME"]))):
@@ -123,6 +125,18 @@ def private_home() -> Iterator[dict[str, str]]:
         # Without this file in HOME, Ray asks three clouds' metadata services where it is.
         Path(home, BOOTSTRAP_FILE).write_text("provider: {type: local}\n")
         yield {"HOME": home, USER_HOME: str(Path.home())}
+
+
+def _short_folder() -> dict[str, str]:
+    """Keep Ray's sockets out of a temporary folder whose path is too long for them, as SLURM's."""
+    named = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", "")
+    if len(os.fsencode(named)) <= LONGEST_RAY_TMPDIR:
+        return {}
+    for folder in ("/tmp", "/var/tmp", "/dev/shm"):
+        if os.access(folder, os.W_OK):
+            return {"RAY_TMPDIR": folder}
+    fix = f"Set RAY_TMPDIR to a folder whose path has at most {LONGEST_RAY_TMPDIR} characters."
+    raise InputError("this path is too long for Ray's sockets.", fix, named)
 
 
 def _auth_mode(address: str) -> dict[str, str]:

@@ -10,8 +10,11 @@ import ray
 
 from fairsweep.engine.capacity import Shape
 from fairsweep.engine.executors import Refill, Work
+from fairsweep.engine.gpus import is_device_fault
 from fairsweep.engine.machines import Machines
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.task import Task
+from fairsweep.store.keys import Key
 
 # On a cluster, idle workers make way for others, and let an autoscaler give their node back.
 SECONDS_IDLE_ON_CLUSTER = 120
@@ -86,22 +89,35 @@ class Dispatcher:
             self._work.advance(booking.task, pickle.loads(report["progress"]))
         if booking and "failures" in report:
             slot.booking, slot.idle_since = None, time.monotonic()
-            self._capacity.running[booking.shape] -= booking.width
-            if failures := pickle.loads(report["failures"]):
-                self._machines.refresh(now=True)
-            if failures and self._machines.checked.get(slot.node, 0) > booking.when:
-                self._work.retry(booking.task, blamed=False)  # its node was not ready yet
-            else:
-                self._work.finish(booking.task, failures)
+            self._settle(slot, booking, pickle.loads(report["failures"]))
+            self._release(booking)
 
     def lose(self, slot: Slot, *, blamed: bool = True) -> None:
         """Take back a dead worker's task. One that cannot start counts against a waiting task."""
         self.slots.remove(slot)
         if booking := slot.booking if slot.actor else self._book(slot):
-            self._capacity.running[booking.shape] -= booking.width
             self._machines.refresh(now=True)
             blamed &= self._machines.last_loss < booking.when
             self._work.retry(booking.task, blamed=blamed)
+            self._release(booking)
+
+    def _settle(self, slot: Slot, booking: Booking, failures: dict[Key, Failure]) -> None:
+        if failures:
+            self._machines.refresh(now=True)
+        if is_broken := slot.shape.gpus and is_device_fault(failures.values()):
+            self.slots.remove(slot)
+        if failures and self._machines.checked.get(slot.node, 0) > booking.when:
+            self._work.retry(booking.task, blamed=False)  # its node was not ready yet
+        elif is_broken and not self._work.is_last_try(booking.task):
+            self._work.retry(booking.task)
+        else:
+            self._work.finish(booking.task, failures)
+
+    def _release(self, booking: Booking) -> None:
+        running = self._capacity.running
+        running[booking.shape] -= booking.width
+        if booking.shape.gpus and not any(shape.gpus for shape in +running):
+            self._capacity.expect(self._work.open_stages())  # the GPUs' work may be over
 
     def _book(self, slot: Slot) -> Booking | None:
         slot.booking = next((each for each in self._waiting if each.shape == slot.shape), None)
@@ -120,7 +136,7 @@ class Dispatcher:
     def _admit(self, *, warm_up: bool) -> None:
         """Refuse new stages that could not run, before any of them does."""
         stages = self._work.open_stages()
-        shapes = {self._capacity.shape(Task([stage])) for stage in stages}
+        shapes = self._capacity.expect(stages)
         self._machines.require(stages)
         # Slots that the narrow top of the tree leaves free can do their imports meanwhile.
         if warm_up and len(shapes) == 1:

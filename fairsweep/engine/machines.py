@@ -91,6 +91,8 @@ class Machines:
             self._await_workers(cluster.machines)
             cpus, gpus = map(sum, zip(*map(_shape, self._alive.values()), strict=True))
             say(f"Nodes: {len(self._alive)}, with {cpus:g} CPUs and {gpus:g} GPUs.")
+            if self._can_grow():
+                say(f"The autoscaler starts nodes as they are needed, up to {len(self._possible)}.")
 
     def close(self) -> None:
         if self._required:
@@ -108,8 +110,7 @@ class Machines:
             self._say(f"Node {_name(self._alive[lost])} has left.")
         self._alive, self._last_look = alive, time.monotonic()
         # Workers that wait for a node are what makes an autoscaler start it.
-        working = [_shape(node) for node in alive.values() if _shape(node).cpus]
-        self.capacity.update(self._possible if len(self._possible) > len(working) else working)
+        self.capacity.update(self._possible if self._can_grow() else self._working())
         if self._required:
             self._check(self._required, alive.keys() - self.checked.keys())
 
@@ -137,6 +138,12 @@ class Machines:
         self._required = Requirements(store.location, self._probe, tables, demos, store.cache)
         store.write(self._probe, {})
         self._check(self._required, self._alive)
+
+    def _working(self) -> list[Shape]:
+        return [shape for shape in map(_shape, self._alive.values()) if shape.cpus]
+
+    def _can_grow(self) -> bool:
+        return len(self._possible) > len(self._working())
 
     def _await_workers(self, machines: int) -> None:
         """`ray up` returns before the workers have joined, and they may hold the only GPUs."""

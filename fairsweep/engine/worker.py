@@ -17,6 +17,7 @@ import ray
 from ray import tune
 
 from fairsweep.engine.connect import USER_HOME
+from fairsweep.engine.gpus import granting
 from fairsweep.stages.context import Context
 from fairsweep.stages.failure import Failure
 from fairsweep.stages.progress import Progress
@@ -44,6 +45,7 @@ class Worker(tune.Trainable):
         # Ray started under a HOME of its own; the user's holds their caches and cloud credentials.
         if USER_HOME in os.environ:
             os.environ["HOME"] = os.environ[USER_HOME]
+        os.environ.update(granting(config["gpus"]))
         # Ray leaves every GPU visible to a worker that asked for none.
         if not config["gpus"]:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""

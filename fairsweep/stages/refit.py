@@ -37,7 +37,7 @@ class Refit(Iteration):
 
     # Refits come last, since they can be divided over whichever slots are left.
     name, version, urgency = "refit", 1, 6
-    pack_sizes = 64, 512
+    pack_sizes, uses_gpu = (64, 512), False
 
     class Inputs(Iteration.Inputs):
         previous: Key | None

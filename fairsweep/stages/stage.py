@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform
 
 from fairsweep.config.experiment import ResourcesConfig
 from fairsweep.stages.inputs import StageInputs
@@ -53,6 +53,8 @@ class Stage(_Frozen):
         Of the stages that are ready, the lowest runs first.
     pack_sizes
         The fewest and the most bundles that one task should hold.
+    uses_gpu
+        Whether it is worth a GPU, where there are any. It needs `uses_torch`.
     is_bottleneck
         Whether all else waits for it, so that it may take the whole of a small machine.
     """
@@ -62,6 +64,7 @@ class Stage(_Frozen):
     urgency: ClassVar[int] = 5
     pack_sizes: ClassVar[tuple[int, int]] = 1, 1
     uses_torch: ClassVar[bool] = True
+    uses_gpu: ClassVar[bool] = True
     is_bottleneck: ClassVar[bool] = False
 
     inputs: StageInputs
@@ -75,6 +78,11 @@ class Stage(_Frozen):
     @classmethod
     def key_of(cls, content: Any) -> Key:
         return f"{cls.name}/{digest_of([cls.version, content])}"
+
+    @property
+    def gpus(self) -> float | Literal["auto"]:
+        """The share of a GPU that it asks for."""
+        return self.site.resources.gpus if self.uses_torch and self.uses_gpu else 0
 
     @cached_property
     def key(self) -> Key:

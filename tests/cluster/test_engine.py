@@ -6,13 +6,16 @@ from collections import Counter
 
 import pytest
 
+import fairsweep
 from fairsweep import InputError
 from fairsweep.config.experiment import ResourcesConfig
 from fairsweep.engine.capacity import Capacity, Shape
 from fairsweep.engine.cpus import usable_cpus
+from fairsweep.engine.gpus import is_device_fault
 from fairsweep.launching.forecast import Forecast, estimate
 from fairsweep.launching.schedule import MOST_DEATHS, Schedule
 from fairsweep.stages import embed, measure, refit, train
+from fairsweep.stages.failure import Failure
 from fairsweep.stages.inputs import StageInputs
 from fairsweep.stages.progress import Progress, Training
 from fairsweep.stages.round import Round
@@ -26,7 +29,7 @@ KINDS = {
 
 def made_up(name, key, *, needs=(), pack=None, seconds=0, size=0, **resources):
     """A stage that is scheduled as the real one of this name is."""
-    facts = ("name", "urgency", "pack_sizes", "uses_torch", "is_bottleneck")
+    facts = ("name", "urgency", "pack_sizes", "uses_torch", "uses_gpu", "is_bottleneck")
     answers = {"parents": needs, "pack": pack or key, "seconds": seconds, "size": size}
     members = {fact: getattr(KINDS[name], fact) for fact in facts} | {"key": key}
     members |= {method: lambda self, answer=answer: answer for method, answer in answers.items()}
@@ -54,12 +57,46 @@ def test_only_stages_that_use_a_gpu_ask_for_one():
     capacity = Capacity([Shape(4, 0), Shape(17, 2)])
     assert capacity.shape(task("train")) == capacity.shape(task("embed")) == (8, 1)
     assert capacity.shape(task("train", gpus=0.25)) == (2, 0.25)
-    assert capacity.shape(task("measure")) == (1, 0)
+    assert capacity.shape(task("measure")) == capacity.shape(task("refit")) == (1, 0)
     assert capacity.whole_node(Shape(8, 1)) == (17, 1)
+
+
+@pytest.mark.parametrize(("node", "threads"), [((64, 1), 63), ((96, 4), 23), ((4, 8), 1)])
+def test_a_gpu_has_its_share_of_all_spare_cpus(node, threads):
+    assert Capacity([Shape(*node)]).threads(task("train")) == threads
+
+
+def test_once_the_gpus_have_no_work_left_refits_get_their_cpus():
+    capacity = Capacity([Shape(64, 1)])
+    capacity.expect([task("embed").first, task("refit").first])
+    assert capacity.free_slots(task("refit")) == 1
+    capacity.expect([task("refit").first])
+    assert capacity.free_slots(task("refit")) == 64
+
+
+@pytest.mark.parametrize("gpus", [2, 1.5, "2"])
+def test_more_than_one_gpu_is_refused_as_the_config_is_read(gpus, tmp_path, write_sweep):
+    with pytest.raises(InputError, match="one GPU") as caught:
+        fairsweep.plan(write_sweep(tmp_path, set={"resources.gpus": gpus}), workspace=tmp_path)
+    assert caught.value.key == "resources.gpus"
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [
+        (RuntimeError("CUDA error: device-side assert triggered"), True),
+        (RuntimeError("CUDA error: out of memory"), False),
+        (InputError("cannot use the GPU.", "Install a torch that suits the CUDA driver."), False),
+        (OSError("No space left on device"), False),
+    ],
+)
+def test_only_a_fault_of_the_device_costs_a_worker(error, expected):
+    assert is_device_fault([Failure.of("train", error)]) == expected
 
 
 def test_cpu_trials_leave_the_gpus_their_cpus():
     capacity = Capacity([Shape(4, 0), Shape(17, 2)])
+    capacity.expect([task("train").first])
     assert fill(capacity, task("measure")) == 21 - 16
     assert fill(capacity, task("train")) == 2
 
@@ -90,10 +127,10 @@ def test_nodes_come_and_go():
     assert fill(capacity, task("train")) == 2
 
 
-@pytest.mark.parametrize(("key", "value"), [("gpus", 3), ("gpus", 1.5), ("cpus", 9)])
+@pytest.mark.parametrize(("key", "value"), [("gpus", 1), ("cpus", 9)])
 def test_what_no_node_has_is_refused(key, value):
     with pytest.raises(InputError) as caught:
-        Capacity([Shape(8, 2), Shape(8, 2)]).shape(task("train", **{key: value}))
+        Capacity([Shape(8, 0), Shape(8, 0)]).shape(task("train", **{key: value}))
     assert caught.value.key == f"resources.{key}"
 
 

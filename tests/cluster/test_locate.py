@@ -82,12 +82,26 @@ def test_cluster_files_pass_rays_schema(name):
     jsonschema.validate(config, schema)
     for kind in ("head_start_ray_commands", "worker_start_ray_commands"):
         assert "RAY_AUTH_MODE=token" in config[kind][-1]
-    for kind in ("setup_commands", "head_start_ray_commands", "worker_start_ray_commands"):
+    for kind in (key for key in config if key.endswith("_commands")):
         subprocess.run(["bash", "-n"], input="\n".join(config[kind]), text=True, check=True)
 
 
-def test_slurm_script_is_valid_shell():
-    subprocess.run(["bash", "-n", ROOT / "configs/clusters/slurm.sh"], check=True)
+def test_aws_nodes_have_a_security_group_and_the_versions_of_their_head():
+    config = read_yaml(ROOT / "configs/clusters/aws.yaml")
+    for kind in config["available_node_types"].values():
+        assert kind["node_config"]["SecurityGroupIds"]  # or Ray opens port 22 to all
+    (frozen,) = (line.split()[-1] for line in config["head_setup_commands"] if "freeze" in line)
+    assert frozen in config["cluster_synced_files"]
+    lines = config["setup_commands"] + config["worker_setup_commands"]
+    (install,) = (line for line in lines if "pip install" in line)
+    assert f"--no-deps -r {frozen}" in install
+
+
+def test_slurm_script_is_valid_shell_and_has_its_nodes_alone():
+    script = ROOT / "configs/clusters/slurm.sh"
+    subprocess.run(["bash", "-n", script], check=True)
+    # sbatch reads no directive after the first command.
+    assert "\n#SBATCH --exclusive\n" in script.read_text().partition("\nset ")[0]
 
 
 def test_head_reads_copies_of_small_files_and_the_data_in_place(tmp_path, monkeypatch):

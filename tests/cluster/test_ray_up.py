@@ -10,11 +10,13 @@ from importlib import metadata
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 import fairsweep
 from benchmarks.soak import assert_same_rows, mlflow_runs
-from tests.cluster.machines import Network, equipped, is_listening
+from fairsweep.config.yaml_file import read_yaml
+from tests.cluster.machines import ROOT, Network, equipped, is_listening
 from tests.faults.rig import PATIENCE, isolated, kill_family, steps_in, until, witnessed_sweep
 
 pytestmark = [pytest.mark.slow, isolated, equipped]
@@ -35,17 +37,19 @@ FAKE_CLOUD = {
         "disable_launch_config_check": True,
     },
     "head_node_type": "ray.head.default",
-    "available_node_types": {
-        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
-        "small": {"resources": {"CPU": 1}, "node_config": {}, "max_workers": 2},
-    },
     "auth": {},
     "file_mounts": {},
     "cluster_synced_files": [],
     "upscaling_speed": 1,
-    "idle_timeout_minutes": 5,
+    "idle_timeout_minutes": 0.15,
     "worker_setup_commands": [],
     "worker_start_ray_commands": [],
+}
+FAKE_CLOUD_SETTINGS = {
+    "RAY_FAKE_CLUSTER": "1",
+    "RAY_enable_autoscaler_v2": "0",  # as in aws.yaml
+    "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+    "RAY_enable_worker_prestart": "0",  # or each logical CPU would start a process
 }
 
 
@@ -88,6 +92,12 @@ def nodes_that_trained(network):
     return {step["node"] for step in steps_in(network.folder)}
 
 
+def workers_up():
+    """Count the nodes beside the head by their processes."""
+    processes = (each.info for each in psutil.process_iter(["name", "status"]))
+    return sum(p["name"] == "raylet" and p["status"] != "zombie" for p in processes) - 1
+
+
 def serves_page():
     try:
         return urllib.request.urlopen(f"http://127.0.0.1:{UI_PORT}/").status == 200
@@ -113,13 +123,27 @@ def test_shipped_file_brings_up_this_machine(network, alone):
     assert "cannot reach the cluster" in network.run(*LAUNCH, status=2).stderr
 
 
-def test_autoscaler_is_asked_for_the_nodes_that_it_could_start(network, alone):
+def test_aws_cluster_grows_from_no_worker_and_shrinks_again(network, alone):
+    shipped = read_yaml(ROOT / "configs/clusters/aws.yaml")["available_node_types"]
+    kinds = {"ray.head.default": (shipped["head"], 0), "gpu_spot": (shipped["gpu_spot"], 2)}
+    kinds = {
+        name: {
+            "resources": kind["resources"],
+            "node_config": {},
+            "min_workers": 0,
+            "max_workers": n,
+        }
+        for name, (kind, n) in kinds.items()
+    }
     file = Path(network.laptop["HOME"], "ray_bootstrap_config.yaml")
-    file.write_text(json.dumps(FAKE_CLOUD))
-    network.laptop |= {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "0"}
+    file.write_text(json.dumps(FAKE_CLOUD | {"available_node_types": kinds}))
+    network.laptop |= FAKE_CLOUD_SETTINGS
+    with (network.project / "witness.py").open("a") as plugin:
+        print("os.environ.pop('FAIRSWEEP_GPU', None)  # the GPUs are only numbers", file=plugin)
     network.run("ray", "get-auth-token", "--generate")
     network.run("ray", "start", *BARE_HEAD, "--num-cpus=0", f"--autoscaling-config={file}")
     try:
+        assert workers_up() == 0
         with (network.folder / "log").open("w+") as log:
             launch = network.start(*LAUNCH, "--address", "auto", stderr=log)
 
@@ -128,8 +152,10 @@ def test_autoscaler_is_asked_for_the_nodes_that_it_could_start(network, alone):
                 return len({step["pid"] for step in steps_in(network.folder)}) == 2
 
             until(have_both_trained, "two nodes to train")
+            assert workers_up() == 2
             (network.folder / "hold").unlink()
             assert launch.wait(PATIENCE) == 0, Path(log.name).read_text()
+        until(lambda: workers_up() == 0, "the workers to be given back")
     finally:
         network.run("ray", "stop", "--force")
     found = fairsweep.results(workspace=network.project / "workspace")
