@@ -19,8 +19,10 @@ from fairsweep.results.front import Standing
 from fairsweep.results.pick import front_of
 from fairsweep.results.sweep import SweepResults
 from fairsweep.stages.failure import Failure
+from fairsweep.stages.round import Round
 from fairsweep.stages.stage import Gate, Stage
 from fairsweep.stages.task import Task
+from fairsweep.stages.train import Train
 from fairsweep.store.claims import claim
 from fairsweep.store.drivers import announced
 from fairsweep.store.editions import earlier_record, keep_edition, work_of
@@ -171,7 +173,7 @@ class Pass(Watcher):
             for run in runs:
                 run.fault, run.cause, run.failure = fault, failure.cause, failure.reason
             # The launch may go on for hours, and `status` reads the record.
-            if failure.training and self._earlier is None:
+            if any(isinstance(s, Train | Round) for s in stages) and self._earlier is None:
                 with suppress(OSError):
                     self._plan.workspace.save(self._plan.record)
         # One run is enough to bring its base model's run up to date.

@@ -135,7 +135,7 @@ class Schedule:
         for stage in done:
             self._release(stage)
         for key, failure in failures.items():
-            self._fail(key, failure._replace(training=training))
+            self._fail(key, failure._replace(training=failure.training or training))
 
     def _next_pack(self, free_slots: Callable[[Task], int]) -> Task | None:
         for sample in self.ready():

@@ -8,6 +8,7 @@ from fairsweep.methods.recipe import Recipe
 from fairsweep.stages.context import Context
 from fairsweep.stages.failure import Failure
 from fairsweep.stages.inputs import Alignment, DataInputs
+from fairsweep.stages.progress import Training
 from fairsweep.stages.stage import ModelOnRows
 from fairsweep.store.keys import Key
 
@@ -93,10 +94,11 @@ class Refit(Iteration):
         starts = [start_of(stage.inputs) for stage in pack]
         fitted = refit_heads(examples, starts, shared.recipe, seed, best_device(), context.report)
         for stage, head in zip(pack, fitted, strict=True):
+            curves = extended_curves(store, stage.inputs.previous, "align", head.curves)
             if not (head.weight.isfinite().all() and head.bias.isfinite()):
                 reason = "refit: training diverged; try a lower `align.lr`"
-                context.failures[stage.key] = Failure("point", reason)
+                done = Training("align", shared.recipe.epochs, shared.recipe.epochs, curves, {}, {})
+                context.failures[stage.key] = Failure("point", reason, training=done)
                 continue
-            curves = extended_curves(store, stage.inputs.previous, "align", head.curves)
             kept = {name: getattr(head, name).numpy() for name in ("weight", "bias", "mask")}
             context.keep(stage, kept, {"curves": curves})

@@ -1,7 +1,7 @@
 """The store: one safetensors file for each keyed result, in a folder or at an fsspec URL."""
 
-import io
 import errno
+import io
 import json
 import os
 import zlib

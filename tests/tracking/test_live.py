@@ -173,6 +173,18 @@ def test_a_failure_keeps_its_traceback_prints_and_curves(
     )
 
 
+@pytest.mark.slow
+def test_a_refit_that_diverges_keeps_its_curves(tmp_path, write_sweep, launch_here):
+    fragile = {"align.loss": "fragile", "align.fragile.fault": "diverges"}
+    fragile["plugins"] = ["witness.py"]
+    sweep = witnessed_sweep(tmp_path, write_sweep, set=PLAIN | fragile, grid={"align.lambda": [1]})
+    assert launch_here(sweep, workspace=tmp_path / "w").mlflow_fault is None
+    (failure,) = fairsweep.status(workspace=tmp_path / "w")["failures"]
+    assert failure["curves"]["align/total"] == [None]
+    runs = runs_in(Workspace(tmp_path / "w"))
+    assert [runs[name].info.status for name in (BASE, *failure["runs"])] == ["FINISHED", "FAILED"]
+
+
 def test_a_base_keeps_its_run_when_the_sweep_gains_another(space):
     record = space.record()
     record.runs = [run for run in record.runs if run.measure != run.base_measure]
