@@ -66,4 +66,5 @@ def decoded(
             with replacing(file) as partial, partial.open("wb") as stream:
                 for chunk in ahead(chunk_from, range(0, len(paths), IMAGES_PER_CHUNK), threads):
                     stream.write(chunk.data)
-    return np.asarray(np.memmap(file, np.uint8, "c", shape=shape))
+    # Read-only: a map that could be written counts against memory, and may be larger than that.
+    return np.asarray(np.memmap(file, np.uint8, "r", shape=shape))

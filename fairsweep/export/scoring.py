@@ -18,11 +18,13 @@ from fairsweep.errors import InputError, suggest
 from fairsweep.export.description import PLUGIN, read_deployable
 from fairsweep.export.destination import WEIGHTS
 from fairsweep.models.build import restore_model
-from fairsweep.models.device import Runner, using_threads
+from fairsweep.models.device import MOST_SENDING_THREADS, Runner, single_threaded
+from fairsweep.models.resizing import LARGEST_RATIO, resized, sent
 from fairsweep.models.weights import brief
 from fairsweep.stages.plugins import load_plugins
 
 Image = str | PathLike[str] | Pixels
+Decoded = tuple[list[int], torch.Tensor | None]  # the readable positions, and their pixels
 PRECISIONS = ("float32", "bfloat16", "auto")
 
 
@@ -74,19 +76,23 @@ class ExportedModel:
             raise InputError("this is one path.", "Give a list of images.", str(images))
         runner, scores = self._runner, np.full(len(images), np.nan, np.float32)
         unreadable: dict[int, str] = {}
+        steps = self.spec.preprocessing
 
-        def decode(start: int) -> dict[int, Pixels]:
+        def decode(start: int) -> Decoded:
             decoded = {}
             for position in range(start, min(start + runner.batch_size, len(images))):
                 try:
                     decoded[position] = self._pixels(images[position])
                 except UnreadableImage as error:
                     unreadable[position] = error.reason
-            return decoded
+            pixels = sent(list(decoded.values()), steps, runner.device) if decoded else None
+            return list(decoded), pixels
 
-        def infer(decoded: dict[int, Pixels]) -> None:
-            if decoded:
-                scores[list(decoded)] = runner.margins(np.stack(list(decoded.values())))
+        def infer(decoded: Decoded) -> None:
+            positions, pixels = decoded
+            if pixels is not None:
+                output = runner.infer(resized(pixels, steps.image_size, steps.interpolation))
+                scores[positions] = output.margins.cpu().numpy()
 
         # Each core runs whole batches; a GPU is fed from this thread alone.
         starts, threads = range(0, len(images), runner.batch_size), torch.get_num_threads()
@@ -94,7 +100,7 @@ class ExportedModel:
             if runner.device.type == "cpu":
                 list(ahead(lambda start: infer(decode(start)), starts, threads))
             else:
-                for decoded in ahead(decode, starts, threads):
+                for decoded in ahead(decode, starts, min(threads, MOST_SENDING_THREADS)):
                     infer(decoded)
         return scores, dict(sorted(unreadable.items()))
 
@@ -109,7 +115,9 @@ class ExportedModel:
             cause = f"an image is {image.dtype} in the shape {image.shape}."
             raise InputError(cause, "Give paths, or RGB arrays of uint8: (height, width, 3).")
         steps = self.spec.preprocessing
-        return resize(image, steps.image_size, steps.interpolation)
+        # A batch of whole photographs would not fit in memory.
+        is_large = max(image.shape) > LARGEST_RATIO * steps.image_size
+        return resize(image, steps.image_size, steps.interpolation) if is_large else image
 
     def _load_plugin(self, file: Path, trust_code: bool) -> None:
         if not trust_code:

@@ -4,12 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fairsweep.config.settings import Settings
+from fairsweep.methods.feed import on_host
+from fairsweep.methods.sampling import Indices
 from fairsweep.methods.sinkhorn import transport_cost
 from fairsweep.models.detector import Batch, Output
+from fairsweep.models.transfer import upload
 from fairsweep.registry import Registry
 
 
@@ -18,6 +22,7 @@ class PackedBatch:
     """One step of several runs: the main batch's rows, then those drawn from one group.
 
     `margins` is (runs, rows). `features(i)` gives run i's masked features (rows, channels).
+    Choosing rows by `host_labels`, and not by `labels`, waits for no GPU.
     """
 
     margins: Tensor
@@ -25,6 +30,7 @@ class PackedBatch:
     labels: Tensor
     groups: Tensor
     main_rows: int
+    host_labels: Indices | None = None
 
 
 class AlignLoss:
@@ -64,6 +70,7 @@ class AlignLoss:
             labels=torch.cat([batch.labels, group.labels]),
             groups=torch.cat([batch.groups, group.groups]),
             main_rows=len(batch.labels),
+            host_labels=np.concatenate([on_host(each)[0] for each in (batch, group)]),
         )
         return self.packed([self], packed)[0]
 
@@ -83,12 +90,19 @@ class GlobalDistributionAlignment(AlignLoss):
 
     @classmethod
     def packed(cls, losses: Sequence[Self], batch: PackedBatch) -> Tensor:
-        probabilities = batch.margins.sigmoid()
-        epsilon = probabilities.new_tensor([loss.epsilon for loss in losses])
-        in_main = torch.arange(len(batch.labels), device=epsilon.device) < batch.main_rows
+        probabilities, device = batch.margins.sigmoid(), batch.margins.device
+        epsilon = upload(np.array([loss.epsilon for loss in losses]), device).to(
+            probabilities.dtype
+        )
+        labels = batch.labels.cpu().numpy() if batch.host_labels is None else batch.host_labels
+        in_main = np.arange(len(labels)) < batch.main_rows
+
+        def among(chosen: Any) -> Tensor:
+            return probabilities[:, upload(np.flatnonzero(chosen), device)]
+
         pairs = [
-            (probabilities[:, of_class & ~in_main], probabilities[:, of_class & in_main])
-            for of_class in (batch.labels == 0, batch.labels == 1)
+            (among(of_class & ~in_main), among(of_class & in_main))
+            for of_class in (labels == 0, labels == 1)
         ]
         pairs = [(x, z) for x, z in pairs if min(x.shape[1], z.shape[1]) >= 2]
         if len(pairs) == 2 and all(a.shape == b.shape for a, b in zip(*pairs, strict=True)):

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fairsweep.errors import InputError
-from fairsweep.models.device import Runner
+from fairsweep.models.device import Inputs, Runner
 
-Calibration = Iterable[tuple[NDArray[np.uint8], NDArray[np.integer]]]
+Calibration = Iterable[tuple[Inputs, NDArray[np.integer]]]
 
 
 def filter_bias(runner: Runner, batches: Calibration) -> dict[str, Tensor]:
@@ -35,20 +35,25 @@ def filter_bias(runner: Runner, batches: Calibration) -> dict[str, Tensor]:
     def record(name: str, module: nn.Module, inputs: Any, output: Tensor) -> None:
         squares[name].append(output.float().square().sum((2, 3)))
 
+    def measure(pixels: Inputs) -> dict[str, Tensor]:
+        squares.clear()
+        runner.forward(pixels)
+        return dict(_image_norms(squares, len(pixels)))
+
     with ExitStack() as hooks:
         for name, module in runner.model.eval().named_modules():
             if isinstance(module, nn.Conv2d):
                 hooks.enter_context(module.register_forward_hook(partial(record, name)))
         for pixels, groups in batches:
-            runner.infer(pixels)
+            parts = runner.in_parts(measure, pixels)
             present = np.unique(groups[groups >= 0])
             members = torch.from_numpy(present[:, None] == groups).double()
             for group, size in zip(present.tolist(), members.sum(1).tolist(), strict=True):
                 counts[group] += size
-            for name, norms in _image_norms(squares, len(pixels)):
+            for name in (name for name in parts[0] if all(name in part for part in parts)):
+                norms = torch.cat([part[name] for part in parts])
                 for group, total in zip(present.tolist(), members @ norms, strict=True):
                     sums[name][group] += total
-            squares.clear()
     if len(counts) < 2:
         raise InputError(
             "pruning needs real images of at least two groups.",

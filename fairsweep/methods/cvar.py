@@ -2,14 +2,17 @@
 
 import math
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from fairsweep.config.settings import Settings
+from fairsweep.methods.feed import on_host
 from fairsweep.methods.method import METHODS, Method
 from fairsweep.models.detector import Batch
 from fairsweep.models.spec import Needs
+from fairsweep.models.transfer import upload
 
 
 def cvar(losses: Tensor, alpha: float, members: Tensor | None = None) -> Tensor:
@@ -45,12 +48,13 @@ class GroupShares(Share):
     inner_alpha: float = Field(default=0.9, gt=0, le=1)
 
 
-def group_cvar(losses: Tensor, groups: Tensor, shares: GroupShares, progress: float) -> Tensor:
+def group_cvar(losses: Tensor, batch: Batch, shares: GroupShares, progress: float) -> Tensor:
     """Return the CVaR over the groups present of each group's own CVaR.
 
     Samples of unknown group form one more group, so that they are still learnt from.
     """
-    members = groups.unique()[:, None] == groups
+    _, groups = on_host(batch)
+    members = upload(np.unique(groups)[:, None] == groups, losses.device)
     by_group = cvar(losses, shares.eased(shares.inner_alpha, progress), members)
     return cvar(by_group, shares.eased(shares.alpha, progress))
 
@@ -73,4 +77,4 @@ class DemographicAware(Method):
     needs = Needs(groups=True)
 
     def reduce(self, sample_losses: Tensor, batch: Batch) -> Tensor:
-        return group_cvar(sample_losses, batch.groups, self.config, self.progress)
+        return group_cvar(sample_losses, batch, self.config, self.progress)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from fairsweep.methods.feed import Examples
 from fairsweep.models.device import Runner
+from fairsweep.models.transfer import upload
 
 INDEX_BATCH = 64
 CHANNELS_IN_CACHE = 128
@@ -24,6 +25,7 @@ def batch_index(maps: Tensor, groups: Tensor, distance: str, temperature: float)
     """Return each channel's soft nearest-neighbour loss on maps (batch, channels, positions).
 
     A small value means that the channel clusters samples by group. None if no sample counts.
+    `groups` is on the host.
     """
     groups, order = groups.sort(stable=True)
     ends = groups.unique_consecutive(return_counts=True)[1].cumsum(0).tolist()
@@ -32,7 +34,7 @@ def batch_index(maps: Tensor, groups: Tensor, distance: str, temperature: float)
     members = [slice(*span) for span in pairwise([0, *ends]) if span[1] - span[0] >= least]
     if len(groups) < 2 or not members:
         return None
-    by_channel = maps[order].float().transpose(0, 1)
+    by_channel = maps[upload(order.numpy(), maps.device)].float().transpose(0, 1)
     parts = by_channel.split(CHANNELS_IN_CACHE) if maps.is_cpu else [by_channel]
     return torch.cat([_loss(part.contiguous(), members, distance, temperature) for part in parts])
 
@@ -68,9 +70,9 @@ def fairness_index(
     """
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(examples.groups >= 0))
     by_map, features, groups = [], [], []
-    for batch in np.array_split(rows, math.ceil(len(rows) / INDEX_BATCH)):
-        output = runner.infer(examples.inputs[batch])
-        batch_groups = torch.from_numpy(examples.groups[batch]).to(runner.device)
+    batches = np.array_split(rows, math.ceil(len(rows) / INDEX_BATCH))
+    for batch, inputs in zip(batches, runner.fed(examples.inputs, batches), strict=True):
+        output, batch_groups = runner.infer(inputs), torch.from_numpy(examples.groups[batch])
         if output.map is not None and output.map[0, 0].numel() >= 4:
             by_map.append(batch_index(output.map.flatten(2), batch_groups, distance, temperature))
         else:

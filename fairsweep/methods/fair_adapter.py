@@ -8,10 +8,12 @@ from pydantic import Field
 from torch import Tensor
 
 from fairsweep.config.settings import Settings
+from fairsweep.methods.feed import on_host
 from fairsweep.methods.method import METHODS, Census, Method, cell_means
 from fairsweep.models.detector import Batch, Detector, Output
 from fairsweep.models.detectors.fair_adapter import FairAdapterNetwork
 from fairsweep.models.spec import Needs
+from fairsweep.models.transfer import upload
 
 
 def trend_weights(losses: Tensor, previous: Tensor, gain: float) -> Tensor:
@@ -23,10 +25,11 @@ def trend_weights(losses: Tensor, previous: Tensor, gain: float) -> Tensor:
 
 def draw_partners(batch: Batch) -> tuple[Tensor, Tensor]:
     """Return the rows that can be paired, and for each a random real of another known group."""
-    groups = batch.groups
-    allowed = (groups[:, None] != groups) & (groups >= 0) & (batch.labels == 0)
+    labels, groups = map(torch.from_numpy, on_host(batch))
+    allowed = (groups[:, None] != groups) & (groups >= 0) & (labels == 0)
     rows = allowed.any(1).nonzero().flatten()
-    return rows, allowed[rows].float().multinomial(1).flatten()
+    partners, device = allowed[rows].float().multinomial(1).flatten(), batch.labels.device
+    return upload(rows.numpy(), device), upload(partners.numpy(), device)
 
 
 @METHODS.register("fair_adapter")

@@ -1,17 +1,18 @@
 """Turning row numbers into batches on the device."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from fairsweep.data.augment import Augmenter
 from fairsweep.methods.recipe import Recipe
 from fairsweep.methods.sampling import Indices
 from fairsweep.models.detector import Batch
 from fairsweep.models.device import Runner
+from fairsweep.models.transfer import prefetch, upload
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,29 @@ class Examples:
     forgeries: Indices
 
 
-def loader_threads(runner: Runner) -> int:
-    """On a CPU the model already uses every granted core, and a loader thread would stall it."""
-    return 0 if runner.device.type == "cpu" else torch.get_num_threads()
+@dataclass(frozen=True)
+class FedBatch(Batch):
+    """Has labels and groups on the host too, where choosing rows by them waits for no GPU."""
+
+    host_labels: Indices
+    host_groups: Indices
+
+
+class Loaded(NamedTuple):
+    """A batch as a loader thread leaves it. Pixels are still bytes, which take less room."""
+
+    inputs: Tensor
+    columns: Indices  # labels, groups and forgeries
+
+    def part(self, rows: Indices) -> "Loaded":
+        return Loaded(self.inputs[upload(rows, self.inputs.device)], self.columns[:, rows])
+
+
+def on_host(batch: Batch) -> tuple[Indices, Indices]:
+    """Return a batch's labels and groups."""
+    if isinstance(batch, FedBatch):
+        return batch.host_labels, batch.host_groups
+    return batch.labels.cpu().numpy(), batch.groups.cpu().numpy()
 
 
 class Feed:
@@ -36,14 +57,20 @@ class Feed:
         self._examples, self._runner = examples, runner
         self._augment = Augmenter(recipe.augment) if recipe.augment else None
 
-    def batch(self, rows: Indices, seed: int) -> Batch:
+    def load(self, rows: Indices, seed: int) -> Loaded:
         examples = self._examples
         inputs = examples.inputs[rows]
         if self._augment is not None:
             seeds = np.random.default_rng(seed).integers(2**31, size=len(rows)).tolist()
-            inputs = np.stack(list(map(self._augment, inputs, seeds)))
-        labels, groups, forgeries = (
-            torch.from_numpy(column[rows]).to(self._runner.device, non_blocking=True)
-            for column in (examples.labels, examples.groups, examples.forgeries)
-        )
-        return Batch(self._runner.inputs(inputs), labels, groups, forgeries)
+            for image, own_seed in zip(inputs, seeds, strict=True):
+                image[:] = self._augment(image, own_seed)
+        columns = examples.labels[rows], examples.groups[rows], examples.forgeries[rows]
+        return Loaded(prefetch(inputs, self._runner.device), np.stack(columns))
+
+    def normalised(self, loaded: Loaded) -> FedBatch:
+        inputs, columns = loaded
+        labels, groups, forgeries = upload(np.ascontiguousarray(columns), self._runner.device)
+        return FedBatch(self._runner.inputs(inputs), labels, groups, forgeries, *columns[:2])
+
+    def batch(self, rows: Indices, seed: int) -> FedBatch:
+        return self.normalised(self.load(rows, seed))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from fairsweep.data.pixels import ahead
-from fairsweep.methods.feed import Examples, Feed, loader_threads
+from fairsweep.methods.feed import Examples, Feed, Loaded
 from fairsweep.methods.method import Method
 from fairsweep.methods.optimizer import make_optimizer
 from fairsweep.methods.recipe import Recipe
@@ -24,7 +25,9 @@ from fairsweep.models.device import Runner
 Curves = dict[str, list[float]]
 # From the main batch and its output, and the one-group batch and its output: λ·L_fair.
 AlignmentTerm = Callable[[Batch, Output, Batch, Output], Tensor]
-Step = tuple[Batch, Batch | None]
+Step = tuple[Loaded, Loaded | None]
+# BatchNorm needs two images, and a loss over pairs needs two pairs.
+SMALLEST_MICRO_BATCH = 4
 
 
 class Diverged(ArithmeticError):
@@ -77,6 +80,7 @@ class Trainer:
         """Train, leave the model in eval mode, and return each loss term's mean by epoch."""
         model = self.runner.model
         self.method.to(self.runner.device)
+        self._feed, self._parts = Feed(self.examples, self.recipe, self.runner), 1
         self._parameters = [
             p for p in (*model.parameters(), *self.method.parameters()) if p.requires_grad
         ]
@@ -142,17 +146,16 @@ class Trainer:
         torch.manual_seed(int(np.random.SeedSequence([*self.seed, epoch]).generate_state(1)[0]))
         self.runner.model.train()
         self.method.train()
-        feed = Feed(self.examples, self.recipe, self.runner)
 
         def load(planned: tuple[Indices, Indices | None, int]) -> Step:
             rows, group_rows, seed = planned
-            main = feed.batch(np.tile(rows, self.recipe.views), seed)
-            return main, None if group_rows is None else feed.batch(group_rows, seed + 1)
+            main = self._feed.load(np.tile(rows, self.recipe.views), seed)
+            return main, None if group_rows is None else self._feed.load(group_rows, seed + 1)
 
         plan = self._plan(epoch)
         sums: dict[str, Any] = defaultdict(float)
         waiting: list[Step] = []
-        for number, step in enumerate(ahead(load, plan, loader_threads(self.runner)), 1):
+        for number, step in enumerate(ahead(load, plan, self.runner.loader_threads()), 1):
             waiting.append(step)
             if len(waiting) == self.recipe.accumulate or number == len(plan):
                 done = (epoch + number / len(plan)) / self.recipe.epochs
@@ -177,15 +180,46 @@ class Trainer:
         return sums
 
     def _backward(self, steps: Sequence[Step]) -> dict[str, Tensor]:
+        """Compute the gradient. If the card lacks memory, go on with smaller micro-batches."""
+        size = self.recipe.batch_size
+        while True:
+            try:
+                return self._accumulate(steps)
+            except torch.OutOfMemoryError:
+                if size // (2 * self._parts) < SMALLEST_MICRO_BATCH:
+                    raise
+            self._parts *= 2
+            self.runner.note(
+                f"The GPU ran out of memory; each batch of {size} now runs in {self._parts} parts. "
+                "Their gradients are added up, but BatchNorm and the losses see one part at a time."
+            )
+
+    def _accumulate(self, steps: Sequence[Step]) -> dict[str, Tensor]:
         self._optimizer.zero_grad()
         sums: dict[str, Any] = defaultdict(float)
-        for step in steps:
-            terms = self._losses(*step)
+        normalised = self._feed.normalised
+        for share, (main, one_group) in chain.from_iterable(map(self._micro_batches, steps)):
+            terms = self._losses(normalised(main), normalised(one_group) if one_group else None)
             total = torch.stack([term.float() for term in terms.values()]).sum()
-            (total / len(steps)).backward()
+            (total / (len(steps) / share)).backward()
             for name, term in (terms | {"total": total}).items():
-                sums[name] += term.detach().float()
+                sums[name] += share * term.detach().float()
         return sums
+
+    def _micro_batches(self, step: Step) -> Iterator[tuple[float, Step]]:
+        """Yield a step's parts, with their shares. Each has all views, and whole pairs."""
+        main, one_group = step
+        size, views = len(main.inputs), self.recipe.views
+        blocks = np.arange(size).reshape(views * (1 if self.recipe.sampler == "shuffle" else 2), -1)
+        parts = min(self._parts, blocks.shape[1] // 2)
+        if parts < 2:
+            yield 1, step
+            return
+        for number in range(parts):
+            rows, group_part = blocks[:, number::parts].ravel(), one_group
+            if one_group and len(one_group.inputs) >= parts:
+                group_part = one_group.part(np.arange(number, len(one_group.inputs), parts))
+            yield len(rows) / size, (main.part(rows), group_part)
 
     def _losses(self, batch: Batch, one_group: Batch | None) -> dict[str, Tensor]:
         model = self.runner.model
@@ -201,8 +235,10 @@ class Trainer:
             # Dropout stays on, or its noise on one side would pass for a gap between groups.
             for module in dropouts:
                 module.train()
-            group_output = model(one_group.images)
-            model.train()
+            try:
+                group_output = model(one_group.images)
+            finally:
+                model.train()
         return terms | {"alignment": self.alignment(batch, output, one_group, group_output)}
 
     @contextmanager

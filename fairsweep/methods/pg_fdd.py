@@ -59,7 +59,7 @@ class PGFDD(Method):
         terms, group_logits = model.branches(output, batch, config)
         demographic = margin_loss(group_logits, batch.groups, self.margins)
         sample_losses = model.sample_losses(output, batch.labels)
-        fairness = group_cvar(sample_losses, batch.groups, config, self.progress)
+        fairness = group_cvar(sample_losses, batch, config, self.progress)
         return terms | {
             "demographic": config.demographic * demographic,
             "fairness": config.fairness * fairness,

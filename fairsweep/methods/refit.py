@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +16,12 @@ from fairsweep.methods.loop import Curves
 from fairsweep.methods.optimizer import make_optimizer
 from fairsweep.methods.recipe import Recipe
 from fairsweep.methods.sampling import GroupSampler, epoch_batches
+from fairsweep.models.transfer import upload
 
 # Standardising would blow up a nearly constant channel's rounding noise; this share of the
 # average spread is added to every channel's.
 SPREAD_FLOOR = 0.1
+ROWS_PER_SUM = 8192
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class HeadRun:
     lambda_: float = 0
     loss: AlignLoss | None = None
     curves: Curves = dataclasses.field(default_factory=dict)
+
+
+def bytes_per_run(channels: int, batch_size: int) -> int:
+    """Bound what a run takes of a device: its head, its features, and its transport plans."""
+    return 128 * channels + 16 * batch_size * (channels + batch_size)
 
 
 def refit_heads(
@@ -47,9 +54,8 @@ def refit_heads(
     The optimiser works on standardised features, so that one learning rate suits every backbone.
     A newly masked channel is replaced by its mean, which the bias absorbs.
     """
-    features = torch.from_numpy(examples.inputs).to(device)
-    labels, groups = (torch.from_numpy(a).to(device) for a in (examples.labels, examples.groups))
-    mean, spread = _moments(features)
+    # The features stay on the host: they may be larger than the card, and a batch is little.
+    mean, spread = _moments(examples.inputs, device)
     masks = torch.stack([run.mask for run in runs]).to(device, torch.float64)
     raw = torch.stack([run.weight for run in runs]).to(device, torch.float64)
     biases = torch.stack([run.bias for run in runs]).to(device, torch.float64) + raw @ mean
@@ -60,9 +66,11 @@ def refit_heads(
     for number, run in enumerate(runs):
         if run.loss is not None:
             by_loss[type(run.loss)][number] = run.loss
+    places = {kind: upload(np.array(list(own)), device) for kind, own in by_loss.items()}
 
-    def terms(rows: Tensor, main_rows: int) -> Tensor:
-        batch, truth = features[rows].double(), labels[rows]
+    def terms(rows: np.ndarray, main_rows: int) -> Tensor:
+        batch, labels = upload(examples.inputs[rows], device).double(), examples.labels[rows]
+        truth, groups = upload(np.stack([labels, examples.groups[rows]]), device)
         # Float64 products round alike at any pack size once they are cut to float32.
         margins = ((weights * masks) @ ((batch - mean) / spread).T + biases[:, None]).float()
         signs = 1 - 2 * truth[:main_rows]
@@ -71,13 +79,14 @@ def refit_heads(
         for kind, losses in by_loss.items():
             members = list(losses)
             packed = PackedBatch(
-                margins[members],
+                margins[places[kind]],
                 lambda run, members=members: (batch * masks[members[run]]).float(),  # type: ignore[misc]
                 truth,
-                groups[rows],
+                groups,
                 main_rows,
+                labels,
             )
-            alignment[members] = kind.packed(list(losses.values()), packed)
+            alignment[places[kind]] = kind.packed(list(losses.values()), packed)
         return torch.stack([classification, lambdas * alignment])
 
     plans = [
@@ -88,7 +97,7 @@ def refit_heads(
     for epoch, plan in enumerate(plans):
         for step, (rows, main_rows) in enumerate(plan):
             report((epoch + step / len(plan)) / len(plans))
-            losses = terms(torch.from_numpy(rows).to(device), main_rows)
+            losses = terms(rows, main_rows)
             optimizer.zero_grad()
             losses.sum().backward()
             optimizer.step()
@@ -104,10 +113,13 @@ def refit_heads(
     ]
 
 
-def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    parts = features.split(8192)
-    mean = torch.stack([part.double().sum(0) for part in parts]).sum(0) / len(features)
-    squares = torch.stack([(part.double() - mean).square().sum(0) for part in parts]).sum(0)
+def _moments(features: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    def parts() -> Iterator[Tensor]:
+        for start in range(0, len(features), ROWS_PER_SUM):
+            yield upload(features[start : start + ROWS_PER_SUM], device).double()
+
+    mean = torch.stack([part.sum(0) for part in parts()]).sum(0) / len(features)
+    squares = torch.stack([(part - mean).square().sum(0) for part in parts()]).sum(0)
     std = (squares / len(features)).sqrt()
     return mean, (std + SPREAD_FLOOR * std.mean()).clamp(min=1e-12)
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
-
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Literal, Self
 
 from fairsweep.stages.context import Context
 from fairsweep.stages.inputs import DamageInputs
@@ -12,6 +10,8 @@ from fairsweep.stages.stage import ModelOnRows
 from fairsweep.store.keys import Key, output_key
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from fairsweep.models.detector import Output
 
 LARGEST_FLOAT16 = 65504
@@ -54,9 +54,8 @@ class Embed(ModelOnRows):
         return 2 * self.rows.count * self.site.channels
 
     @staticmethod
-    def values(output: "Output") -> NDArray[Any]:
-        features = output.features.clamp(-LARGEST_FLOAT16, LARGEST_FLOAT16)
-        return features.half().cpu().contiguous().numpy()
+    def values(output: "Output") -> "Tensor":
+        return output.features.clamp(-LARGEST_FLOAT16, LARGEST_FLOAT16).half().contiguous()
 
     @classmethod
     def run(cls, pack: Sequence[Self], context: Context) -> None:
@@ -74,5 +73,5 @@ class Margins(Embed):
         return 4 * self.rows.count
 
     @staticmethod
-    def values(output: "Output") -> NDArray[Any]:
-        return output.margins.cpu().numpy()
+    def values(output: "Output") -> "Tensor":
+        return output.margins

@@ -44,7 +44,8 @@ class Prune(ModelOnRows):
         examples = examples_of(context, pack[0].rows, shared.data, runner.model.spec.preprocessing)
         reals = np.flatnonzero(examples.labels == 0)
         batches = np.split(reals, range(runner.batch_size, len(reals), runner.batch_size))
-        bias = filter_bias(runner, ((examples.inputs[r], examples.groups[r]) for r in batches))
+        groups = (examples.groups[rows] for rows in batches)
+        bias = filter_bias(runner, zip(runner.fed(examples.inputs, batches), groups, strict=True))
         for stage in pack:
             runner = load_runner(store, shared.weights, stage.inputs.head)
             prune(runner.model, bias, stage.inputs.rate)

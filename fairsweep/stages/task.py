@@ -47,6 +47,7 @@ class Task:
         """Compute the stages, and return the failure of each one that failed.
 
         A pack that raises, or does not fit in memory, is halved until the culprit stands alone.
+        Not after a fault of the machine: a CUDA error sticks to the process, and would fail all.
         """
         tasks = [self]
         while tasks:
@@ -55,10 +56,12 @@ class Task:
                 with recorded_prints() as prints:
                     task.run(context)
             except Exception as error:
-                if len(halves := task.halves()) > 1 and not isinstance(error, OSError):
+                failure = Failure.of(task.first.name, error, "".join(prints))
+                if failure.cause == "machine":
+                    task, tasks = Task([s for each in (task, *tasks) for s in each.stages]), []
+                elif len(halves := task.halves()) > 1:
                     tasks += reversed(halves)
                     continue
-                failure = Failure.of(task.first.name, error, "".join(prints))
                 print(failure.traceback, end="", file=sys.stderr)
                 context.failures.update((stage.key, failure) for stage in task.stages)
         return context.failures

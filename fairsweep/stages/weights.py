@@ -34,6 +34,7 @@ def keep_model(
 ) -> None:
     state = {name: value.cpu().numpy() for name, value in runner.model.state_dict().items()}
     about = {"spec": runner.model.spec.dump(), "precision": runner.precision, "curves": curves}
+    about |= {"notes": runner.notes} if runner.notes else {}
     context.keep(stage, state, about | {"machine": describe_machine(runner.device), **more})
 
 
