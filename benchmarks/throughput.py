@@ -2,13 +2,10 @@
 
 import importlib
 import json
-import math
 import time
 from collections import Counter
 
-import torch
-import torch.nn.functional as F
-
+from fairsweep.checkup.throughput import bare_scoring, bare_training
 from fairsweep.engine.capacity import MOST_CPUS_ALONE
 from fairsweep.engine.cpus import usable_cpus
 from fairsweep.engine.executors import Inline
@@ -19,7 +16,7 @@ from fairsweep.results.sweep import SweepResults
 from fairsweep.stages.weights import load_runner
 from fairsweep.store.workspace import Workspace
 
-TIMED_STEPS, TRIES = 30, 3
+SECONDS_PER_TRY, TRIES = 2, 3
 
 
 class Clock(Watcher):
@@ -62,32 +59,6 @@ def against_bare_model(config, folder):
 @reusing_memory()
 def _bare_seconds_per_image(runner):
     """Use the stage's device, threads, layout and precision, and take the best of three tries."""
-    torch.set_num_threads(min(MOST_CPUS_ALONE, usable_cpus()))
-    model, side = runner.model, runner.model.spec.preprocessing.image_size
-    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-
-    def per_image(function, size):
-        images = torch.randn(size, side, side, 3, device=runner.device).permute(0, 3, 1, 2)
-        for step in range(-3, math.ceil(TIMED_STEPS * 32 / size)):
-            if step == 0:
-                began = time.perf_counter()
-            function(images).sum().item()
-        return (time.perf_counter() - began) / (size * (step + 1))
-
-    def train(images):
-        with runner.autocast(training=True):
-            logits = model(images).logits
-        loss = F.cross_entropy(logits, (images[:, 0, 0, 0] > 0).long())
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        return loss
-
-    def infer(images):
-        with torch.inference_mode(), runner.autocast(training=False):
-            return model(images).logits
-
-    model.eval()
-    forward = min(per_image(infer, size) for size in (32, 64, 128))
-    model.train()
-    return min(per_image(train, 32) for _ in range(TRIES)), forward
+    use_threads(min(MOST_CPUS_ALONE, usable_cpus()))
+    forward = max(bare_scoring(runner, size, SECONDS_PER_TRY) for size in (32, 64, 128))
+    return 1 / max(bare_training(runner, SECONDS_PER_TRY) for _ in range(TRIES)), 1 / forward

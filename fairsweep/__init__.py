@@ -15,6 +15,7 @@ wait_without_spinning()
 
 if TYPE_CHECKING:
     from fairsweep.api.cleaning import clean as clean
+    from fairsweep.api.doctor import doctor as doctor
     from fairsweep.api.exporting import export as export
     from fairsweep.api.extracting import extract as extract
     from fairsweep.api.launching import debug as debug
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "cleaning": ("clean",),
+    "doctor": ("doctor",),
     "exporting": ("export",),
     "extracting": ("extract",),
     "launching": ("debug", "launch", "plan"),

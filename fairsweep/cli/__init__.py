@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from fairsweep.cli import data, exporting, launching, reading, reporting, scoring, upkeep
+from fairsweep.cli import data, doctor, exporting, launching, reading, reporting, scoring, upkeep
 from fairsweep.cli.extracting import extract
 from fairsweep.cli.forwarding import forwarded
 from fairsweep.cli.options import spread
@@ -26,6 +26,7 @@ app = typer.Typer(
 )
 for command in (
     launching.init,
+    doctor.doctor,
     launching.plan,
     launching.launch,
     upkeep.status,

@@ -70,9 +70,9 @@ def test_a_pack_is_halved_for_memory_and_never_after_a_fault(tmp_path, errors, e
 def test_float32_is_not_tf32(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", False)
-    for switch in (switches := (torch.backends.cudnn, torch.backends.cuda.matmul)):
-        monkeypatch.setattr(switch, "allow_tf32", True)
+    switches = torch.backends.cudnn, torch.backends.cuda.matmul
+    for switch in switches:
+        switch.allow_tf32 = True
     assert device.best_device().type == "cuda"
     assert not any(switch.allow_tf32 for switch in switches)
 

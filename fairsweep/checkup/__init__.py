@@ -1,0 +1,1 @@
+"""What `fairsweep doctor` does: a small launch, and an examination of each worker."""
