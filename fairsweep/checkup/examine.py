@@ -20,7 +20,6 @@ MOST_WORKERS = 16
 NEGLIGIBLE = 1e-4
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Examine(Stage):
     """Computes `samples` again on its GPU and on its CPU, and measures its throughput.
 

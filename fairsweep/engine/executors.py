@@ -8,8 +8,9 @@ from functools import partial
 from typing import Protocol
 
 from fairsweep.engine.capacity import MOST_CPUS_ALONE
-from fairsweep.engine.connect import Cluster, attached_ray, embedded_ray
+from fairsweep.engine.connect import Cluster, attached_ray, embedded_ray, environment
 from fairsweep.engine.cpus import usable_cpus
+from fairsweep.engine.gpus import granting
 from fairsweep.stages.context import Context
 from fairsweep.stages.failure import Failure
 from fairsweep.stages.progress import Progress
@@ -56,7 +57,8 @@ class Inline:
         with contextlib.redirect_stdout(sys.stderr):
             while task := work.take() or (refill() and work.take()):
                 context = Context(store, self.threads(task.first), partial(work.advance, task))
-                (task.run if self.raises else task.attempt)(context)
+                with environment(granting(task.first.gpus)):
+                    (task.run if self.raises else task.attempt)(context)
                 if self.raises and context.failures:
                     raise ArithmeticError(context.failures.popitem()[1].reason)
                 work.finish(task, context.failures)

@@ -19,7 +19,7 @@ from fairsweep.export.description import PLUGIN, read_deployable
 from fairsweep.export.destination import WEIGHTS
 from fairsweep.models.build import restore_model
 from fairsweep.models.device import MOST_SENDING_THREADS, Runner, single_threaded
-from fairsweep.models.resizing import LARGEST_RATIO, resized, sent
+from fairsweep.models.resizing import LARGEST_RATIO, REACH, resized, sent
 from fairsweep.models.weights import brief
 from fairsweep.stages.plugins import load_plugins
 
@@ -77,6 +77,8 @@ class ExportedModel:
         runner, scores = self._runner, np.full(len(images), np.nan, np.float32)
         unreadable: dict[int, str] = {}
         steps = self.spec.preprocessing
+        if steps.interpolation not in REACH:  # `_pixels` does all, and must not equalize twice
+            steps = steps.model_copy(update={"interpolation": "bilinear"})
 
         def decode(start: int) -> Decoded:
             decoded = {}
@@ -115,9 +117,11 @@ class ExportedModel:
             cause = f"an image is {image.dtype} in the shape {image.shape}."
             raise InputError(cause, "Give paths, or RGB arrays of uint8: (height, width, 3).")
         steps = self.spec.preprocessing
-        # A batch of whole photographs would not fit in memory.
-        is_large = max(image.shape) > LARGEST_RATIO * steps.image_size
-        return resize(image, steps.image_size, steps.interpolation) if is_large else image
+        # Resized now, since a batch of whole photographs would not fit in memory.
+        is_left = (
+            steps.interpolation in REACH and max(image.shape) <= LARGEST_RATIO * steps.image_size
+        )
+        return image if is_left else resize(image, steps.image_size, steps.interpolation)
 
     def _load_plugin(self, file: Path, trust_code: bool) -> None:
         if not trust_code:

@@ -44,7 +44,7 @@ _kept_to_cpu = ContextVar("kept_to_cpu", default=False)
 
 def best_device() -> torch.device:
     """Return the GPU if there is one. A worker that was granted one uses it, or refuses."""
-    if _kept_to_cpu.get():
+    if _kept_to_cpu.get() or os.environ.get("FAIRSWEEP_GPU") == "0":
         return CPU
     if gpu := _usable_gpu():
         return gpu

@@ -16,7 +16,7 @@ LONGEST_REASON, LONGEST_DETAILS = 400, 20_000
 _NO_MEMORY = re.compile(
     r"out of memory|allocate memory|insufficient memory|bad_alloc|ALLOC_FAILED", re.I
 )
-_DEVICE_FAULT = re.compile(r"CUDA (error|driver)|cuDNN error|CUBLAS_STATUS|can't start new thread")
+DEVICE_FAULT = re.compile(r"CUDA (error|driver)|cuDNN error|CUBLAS_STATUS|can't start new thread")
 
 
 class Failure(NamedTuple):
@@ -53,6 +53,6 @@ def _cause(error: BaseException) -> Cause:
         frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
     )
     in_store = any(module.startswith("fairsweep.store.") for module in modules)
-    if in_store or isinstance(error, OSError | UnreadableImage) or _DEVICE_FAULT.search(str(error)):
+    if in_store or isinstance(error, OSError | UnreadableImage) or DEVICE_FAULT.search(str(error)):
         return "machine"
     return _cause(error.__cause__) if error.__cause__ else "point"

@@ -8,6 +8,7 @@ import pytest
 
 import fairsweep
 from fairsweep.errors import InputError
+from fairsweep.models.device import Runner
 from tests.conftest import TINY_CONFIG
 
 
@@ -47,3 +48,7 @@ def test_a_shortcut_is_stopped_shown_or_removed(tmp_path, monkeypatch, picture, 
     (folder,) = tmp_path.glob("models/*-seed0")
     predicted = fairsweep.predict(folder, "new.parquet")["score"]
     np.testing.assert_allclose(predicted, after["score"], atol=0.02)
+
+    model, large = fairsweep.load_model(folder), np.asarray(picture(96))
+    once = Runner(model.detector).margins(model.spec.preprocessing.resized([large]))
+    np.testing.assert_allclose(model.score([large]), once, atol=1e-4)

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -24,7 +23,6 @@ def attempt(folder, work):
     """Attempt a pack of four stages. Return the sizes of the packs that ran, and the failures."""
     sizes = []
 
-    @dataclass(frozen=True, eq=False, kw_only=True)
     class Probe(Stage):
         name, version, urgency, uses_torch = "probe", 1, 1, False
 
