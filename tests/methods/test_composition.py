@@ -70,7 +70,7 @@ def test_pg_fdds_rounds_follow_the_sam_switch(tmp_path, write_sweep, sam, rho):
         file, None, (), None, None, False, Workspace(tmp_path.parent / "refusals")
     )
     (run,) = plan.add(sweep.points(), [0])
-    assert plan.nodes[run.weights].inputs["recipe"]["sam_rho"] == rho
+    assert plan.stages[run.weights].inputs.recipe.sam_rho == rho
 
 
 @pytest.mark.slow

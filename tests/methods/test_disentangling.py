@@ -94,7 +94,8 @@ def known_positives(monkeypatch):
 def test_every_term_of_pg_fdd(known_positives):
     model, batch = lively("pg_fdd"), make_batch(side=SIDE)
     images, known = batch.images, batch.groups >= 0
-    shared, demographic = model.block_sha(model.encoder_f(images)), model.demographic_map(images)
+    shared = model.block_sha(model.encoder_f(images))
+    demographic = model.group_maps(images)["demographic"]
     fused = numpy_adain(demographic, shared).mean((2, 3))
     fused_losses = cross_entropy(model.head(F.leaky_relu(model.hidden(fused))), batch.labels)
     group_logits, groups = model.head_fair(demographic.mean((2, 3)))[known], batch.groups[known]
