@@ -97,12 +97,12 @@ def scoring(damages, runner, table, folder):
             for each in damages
         ]
         return lambda: _from_images(pack, {"": runner}, IMAGES, context)
-    from fairsweep.stages.embed import Scores
+    from fairsweep.stages.embed import Margins
     from fairsweep.stages.passes import _from_images
 
     pack = [
-        Scores(
-            inputs=Scores.Inputs(weights="", images="", damage=each),
+        Margins(
+            inputs=Margins.Inputs(weights="", images="", damage=each),
             site=None,
             rows=SimpleNamespace(table=""),
             view=str(number),

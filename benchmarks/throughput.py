@@ -5,6 +5,8 @@ import json
 import time
 from collections import Counter
 
+import torch
+
 from fairsweep.checkup.throughput import bare_scoring, bare_training
 from fairsweep.engine.capacity import MOST_CPUS_ALONE
 from fairsweep.engine.cpus import usable_cpus
@@ -59,6 +61,6 @@ def against_bare_model(config, folder):
 @reusing_memory()
 def _bare_seconds_per_image(runner):
     """Use the stage's device, threads, layout and precision, and take the best of three tries."""
-    use_threads(min(MOST_CPUS_ALONE, usable_cpus()))
+    torch.set_num_threads(min(MOST_CPUS_ALONE, usable_cpus()))
     forward = max(bare_scoring(runner, size, SECONDS_PER_TRY) for size in (32, 64, 128))
     return 1 / max(bare_training(runner, SECONDS_PER_TRY) for _ in range(TRIES)), 1 / forward

@@ -9,9 +9,8 @@ from fairsweep.checkup.trial import Stopped, checking, checks, sweep_of
 from fairsweep.checkup.verdicts import Check
 from fairsweep.engine.executors import Executor, Inline, OnRay
 from fairsweep.errors import InputError
-from fairsweep.remote.command import Command
 from fairsweep.remote.locate import INLINE, MACHINES, find_cluster
-from fairsweep.remote.mirror import Remote
+from fairsweep.remote.mirror import Command, Remote
 from fairsweep.store.record import SweepRecord
 from fairsweep.store.workspace import Workspace
 

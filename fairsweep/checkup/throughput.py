@@ -29,9 +29,9 @@ from fairsweep.methods.loop import Trainer
 from fairsweep.methods.method import Census, EmpiricalRisk
 from fairsweep.methods.recipe import Recipe
 from fairsweep.models.build import initial_model
-from fairsweep.models.device import Runner, single_threaded
+from fairsweep.models.device import Runner, using_threads
 from fairsweep.models.resolve import resolve_model
-from fairsweep.stages.embed import Scores
+from fairsweep.stages.embed import Margins
 from fairsweep.stages.inputs import DamageInputs
 from fairsweep.stages.passes import batch_outputs
 from fairsweep.stages.stage import Rows, Site
@@ -120,8 +120,8 @@ def _per_second(results: Iterator[Tensor], seconds: float, warm_up: int = WARM_U
 def _fed_scoring(runner: Runner, crop: Pixels, images: float, threads: int) -> float:
     settings, site, size = EvaluateConfig(), Site((), ResourcesConfig()), runner.batch_size
     stages = [
-        Scores(
-            inputs=Scores.Inputs(
+        Margins(
+            inputs=Margins.Inputs(
                 weights="model",
                 images="drawn",
                 damage=DamageInputs(name=name, settings={}, plugin=None, level=level, seed=0),
@@ -134,7 +134,7 @@ def _fed_scoring(runner: Runner, crop: Pixels, images: float, threads: int) -> f
     ]
     is_cpu = runner.device.type == "cpu"
     batches = max(threads if is_cpu else 1, math.ceil(images / size / len(stages)))
-    with tempfile.TemporaryDirectory() as folder, single_threaded():
+    with tempfile.TemporaryDirectory() as folder, using_threads(1):
         Image.fromarray(crop).save(file := Path(folder, "crop.png"))
         digest = hashlib.sha256(file.read_bytes()).hexdigest()
         table = pd.DataFrame({"path": [str(file)] * (batches * size), "digest": digest})

@@ -18,7 +18,7 @@ from fairsweep.errors import InputError, suggest
 from fairsweep.export.description import PLUGIN, read_deployable
 from fairsweep.export.destination import WEIGHTS
 from fairsweep.models.build import restore_model
-from fairsweep.models.device import MOST_SENDING_THREADS, Runner, single_threaded
+from fairsweep.models.device import MOST_SENDING_THREADS, Runner, using_threads
 from fairsweep.models.resizing import LARGEST_RATIO, REACH, resized, sent
 from fairsweep.models.weights import brief
 from fairsweep.stages.plugins import load_plugins

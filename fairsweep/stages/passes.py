@@ -17,8 +17,8 @@ from fairsweep.models.device import (
     MOST_SENDING_THREADS,
     Runner,
     best_device,
-    single_threaded,
     sized_to_card,
+    using_threads,
 )
 from fairsweep.models.resizing import resized, sent
 from fairsweep.models.spec import Preprocessing

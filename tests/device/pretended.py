@@ -21,7 +21,7 @@ from fairsweep.methods.refit import HeadRun, refit_heads
 from fairsweep.models.detector import DETECTORS
 from fairsweep.models.device import CPU, Runner, on_cpu
 from fairsweep.stages.catalog import STAGE_NAMES
-from fairsweep.stages.embed import Scores
+from fairsweep.stages.embed import Margins
 from fairsweep.stages.inputs import DamageInputs
 from fairsweep.stages.passes import batch_outputs
 from fairsweep.stages.stage import Rows, Site
@@ -126,8 +126,8 @@ def test_scoring_runs_the_model_on_one_thread_without_waiting(card, tmp_path, si
         rows.append({"path": str(file), "digest": hashlib.sha256(file.read_bytes()).hexdigest()})
     noise = DamageInputs(name="GN", settings={}, plugin=None, level=5, seed=0)
     pack = [
-        Scores(
-            inputs=Scores.Inputs(weights="model", images="", damage=damage),
+        Margins(
+            inputs=Margins.Inputs(weights="model", images="", damage=damage),
             site=Site((), ResourcesConfig()),
             rows=Rows(""),
             view=view,

@@ -65,6 +65,12 @@ def test_a_pack_is_halved_for_memory_and_never_after_a_fault(tmp_path, errors, e
     assert sizes == expected and [failure.cause for failure in failures] == failed * ["machine"]
 
 
+def test_a_trial_that_was_granted_no_gpu_takes_none(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setenv("FAIRSWEEP_GPU", "0")
+    assert device.best_device().type == "cpu"
+
+
 def test_float32_is_not_tf32(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
