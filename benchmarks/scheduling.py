@@ -41,7 +41,7 @@ class SleepingWorker(Worker):
     def compute(self, task, threads):
         # The clock starts once every slot has its process, which takes a small machine minutes.
         gate = Path(self.config["cache"], "gate")
-        if task.first.uses_torch:
+        if task.first.gpus:
             (gate / str(os.getpid())).touch()
         while not (gate / "open").exists():
             time.sleep(1)
@@ -49,7 +49,7 @@ class SleepingWorker(Worker):
                 (gate / "open").touch()
         began = time.time()
         time.sleep(SECONDS[task.first.name])
-        if task.first.uses_torch:
+        if task.first.gpus:
             with Path(self.config["cache"], "busy").open("a") as file:
                 file.write(f"{began} {time.time()}\n")
         return {}
@@ -65,15 +65,15 @@ class Log(Watcher):
         self._free = slots
 
     def started(self, task: Task) -> None:
-        self._free -= task.first.uses_torch
+        self._free -= bool(task.first.gpus)
 
     def finished(self, task: Task) -> None:
-        self._free += task.first.uses_torch
+        self._free += bool(task.first.gpus)
         self.memory.append(psutil.Process().memory_info().rss / 1e6)
 
     def watch(self) -> None:
         while True:
-            has_work = not self._free or any(t.first.uses_torch for t in self.schedule.ready())
+            has_work = not self._free or any(t.first.gpus for t in self.schedule.ready())
             self.moments.append((time.time(), has_work))
             time.sleep(0.1)
 
@@ -92,7 +92,7 @@ def simulate(folder: Path, slots: int, seeds: int, points: int) -> None:
     patient = {"RAY_enable_worker_prestart": "0", "RAY_worker_register_timeout_seconds": "900"}
     patient["SLOTS"] = str(slots)
     (space.cache / "gate").mkdir()
-    with environment(patient), embedded_ray(num_cpus=slots + 4, num_gpus=slots):
+    with environment(patient), embedded_ray(num_cpus=2 * slots + 4, num_gpus=slots):
         run_on_tune(
             schedule, lambda: False, Machines(plan.store, plan.record, None, print), SleepingWorker
         )

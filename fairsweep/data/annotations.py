@@ -60,6 +60,8 @@ def decode_annotations(table: pd.DataFrame, groups: str | None) -> tuple[pd.Data
     elif _is_aiface_v2(table):
         labelling = AIFACE
         notes += _decode_aiface_v2(table)
+    if groups not in (None, AIFACE, INTERSEC_LABEL):
+        raise InputError(f"there is no labelling {groups!r}.", "Use aiface or intersec_label.")
     if groups == INTERSEC_LABEL:
         if not has_attribute(table, INTERSEC_LABEL):
             cause = "the column `intersec_label` is missing or blank."

@@ -1,8 +1,11 @@
 """Training-time augmentation: the one place that uses albumentations."""
 
+import random
 import threading
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from fairsweep.data.images import Pixels
 
@@ -17,7 +20,8 @@ class Augmenter:
     def __call__(self, image: Pixels, seed: int) -> Pixels:
         if not hasattr(self._per_thread, "compose"):
             self._per_thread.compose = _compose(self._names)
-        self._per_thread.compose.set_random_seed(seed)
+        # One stream for all steps. Given the same seed each, they would all fire together.
+        self._per_thread.compose.set_random_state(np.random.default_rng(seed), random.Random(seed))
         return self._per_thread.compose(image=image)["image"]
 
 

@@ -18,6 +18,8 @@ class Recipe(Settings):
     sampler: Sampler
     momentum: int | float = 0  # stored keys hold an unused value as 0, not as 0.0
     augment: tuple[str, ...] = ()
+    # The version of the augmentations, which is in a key only if there are any.
+    augmenter: int | None = Field(default=None, exclude_if=lambda given: given is None)
     views: int = 1
     sam_rho: int | float = 0
     accumulate: int = 1

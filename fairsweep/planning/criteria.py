@@ -117,8 +117,9 @@ def check_measured(criterion: Criterion, suite: Suite, data: Data, key: str) -> 
     if criterion.attribute and criterion.attribute not in split.attributes:
         raise InputError(
             f"{dataset}/val has no results by {criterion.attribute!r}.",
-            "Add its columns to the manifest and to `evaluate.attributes`, or name another under "
-            f"`objectives:`. {suggest(criterion.attribute, split.attributes)}",
+            "Give the data set its columns (see `group_table` and `columns`), and list it in "
+            "`evaluate.attributes`. Or name another under the sweep's `objectives:`; with no "
+            f"groups, write `[{{metric: auc}}]`. {suggest(criterion.attribute, split.attributes)}",
             key=f"{key}.attribute",
         )
     if criterion.attribute and criterion.group:

@@ -161,4 +161,5 @@ class TrainingInputs:
 def _recipe(section: TrainConfig | AlignConfig, **settled: Any) -> Recipe:
     shared = {"epochs", "batch_size", "optimizer", "schedule", "weight_decay"}
     momentum = section.momentum if section.optimizer == "sgd" else 0
+    settled["augmenter"] = 2 if settled.get("augment") else None
     return Recipe(**section.model_dump(include=shared), momentum=momentum, **settled)

@@ -50,5 +50,5 @@ def test_a_shortcut_is_stopped_shown_or_removed(tmp_path, monkeypatch, picture, 
     np.testing.assert_allclose(predicted, after["score"], atol=0.02)
 
     model, large = fairsweep.load_model(folder), np.asarray(picture(96))
-    once = Runner(model.detector).margins(model.spec.preprocessing.resized([large]))
+    once = Runner(model.detector, "float32").margins(model.spec.preprocessing.resized([large]))
     np.testing.assert_allclose(model.score([large]), once, atol=1e-4)

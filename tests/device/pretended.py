@@ -31,8 +31,6 @@ from tests.methods.toys import make_examples, make_method, make_model, make_reci
 LOSS = GlobalDistributionAlignment(None, 0.01)
 XCEPTION = "legacy_xception"
 BACKBONES = {"capsule": "vgg11_bn", "recce": XCEPTION, "ffd": XCEPTION, "srm": XCEPTION}
-# Their reconstruction loss makes a small tensor from a list at each pass.
-SYNCS_PER_PASS = {"ucf": 1, "pg_fdd": 1}
 
 
 @pytest.fixture(autouse=True)
@@ -76,7 +74,7 @@ def test_no_method_waits_in_a_step_with_sam_and_alignment(card, name):
     architecture = METHODS[name].architecture
     training = trainer(make_model(architecture), name, alignment=LOSS.of_outputs, sam_rho=0.05)
     syncs = syncs_in_steps(card, training)
-    assert sum(syncs.values()) <= 2 * SYNCS_PER_PASS.get(architecture, 0), syncs
+    assert not sum(syncs.values()), syncs
 
 
 def test_a_longer_epoch_waits_no_more_often(card):
@@ -95,7 +93,7 @@ def test_each_detector_trains_without_waiting_and_scores_as_on_the_cpu(card, nam
     model = make_model(name, backbone=BACKBONES.get(name, "test_resnet"), blank_head=True)
     training = trainer(model, model.trained_by or "erm", images=4, batch_size=4, lr=1e-3)
     syncs = syncs_in_steps(card, training)
-    assert sum(syncs.values()) <= SYNCS_PER_PASS.get(name, 0), syncs
+    assert not sum(syncs.values()), syncs
     found = training.runner.margins(training.examples.inputs)
     with on_cpu():
         expected = Runner(model, "float32").margins(training.examples.inputs)

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from fairsweep.data.augment import Augmenter
 from fairsweep.data.pixels import ahead
 from fairsweep.methods.builtin import METHODS
 from fairsweep.methods.feed import Feed
@@ -226,3 +227,13 @@ def test_the_smallest_images_get_a_true_gradient():
         return runner.model.trunk.layer4[0].conv1.weight.grad
 
     torch.testing.assert_close(last_stride_gradient("bfloat16"), last_stride_gradient("float32"))
+
+
+def test_augmentations_fire_independently():
+    """A flip and a blur each have a chance of a half, so each of four outcomes has a quarter."""
+    image = np.zeros((16, 16, 3), np.uint8)
+    image[:, :4] = 255
+    augment = Augmenter(("flip", "blur"))
+    drawn = (augment(image, seed) for seed in range(400))
+    outcomes = [2 * (each[0, 0, 0] < 128) + (len(np.unique(each)) > 2) for each in drawn]
+    assert np.bincount(outcomes, minlength=4) / 400 == pytest.approx([0.25] * 4, abs=0.07)

@@ -51,8 +51,11 @@ def test_nothing_is_computed_again_and_no_run_is_added(old, launch_here):
     assert Workspace().names() == ["search-tiny", "grid-tiny"]
 
 
-def test_every_stage_keeps_its_key(old):
-    assert planned_keys(old) == json.loads((old / "keys.json").read_text())
+def test_every_stage_keeps_its_key_unless_it_augments(old):
+    """The release's augmentations all fired together."""
+    now, then = planned_keys(old), json.loads((old / "keys.json").read_text())
+    assert {name for name in then if now[name] != then[name]} == {"augmented", "core"}
+    assert all(now[name][0] == then[name][0] for name in then)
 
 
 def test_the_export_gives_the_same_scores_and_flags(old):

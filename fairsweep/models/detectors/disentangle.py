@@ -158,6 +158,9 @@ class Disentangler(Detector):
         self.decoder = Decoder(width, spec.preprocessing.image_size)
         self.hidden = nn.Linear(width // 2, width)
         self.add_head(width)
+        constants = torch.tensor([spec.preprocessing.mean, spec.preprocessing.std])
+        self.normalisation: Tensor
+        self.register_buffer("normalisation", constants[..., None, None], persistent=False)
 
     def extract(self, images: Tensor) -> Extracted:
         forgery = self.encoder_f(images)
@@ -201,6 +204,5 @@ class Disentangler(Detector):
 
     def _targets(self, images: Tensor) -> Tensor:
         """Undo the backbone's normalisation, and scale to the decoder's range."""
-        preprocessing = self.spec.preprocessing
-        mean, std = images.new_tensor([preprocessing.mean, preprocessing.std])[..., None, None]
+        mean, std = self.normalisation.to(images.dtype)
         return torch.addcmul(2 * mean - 1, images.contiguous(), 2 * std)
