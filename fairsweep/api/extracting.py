@@ -87,7 +87,7 @@ def extract(
             mapper=mapper,
             progress=progress,
         )
-    return _write(faces, folder)
+    return _write(faces, folder, are_stills=(columns or {}).get("video") == NONE)
 
 
 @contextmanager
@@ -152,10 +152,11 @@ def _as_dataset(listing: Listing) -> Listing:
     return listing._replace(table=table, notes=notes)
 
 
-def _write(faces: Faces, folder: Path) -> Extracted:
+def _write(faces: Faces, folder: Path, are_stills: bool) -> Extracted:
     rows = faces.table
     rows["path"] = rows["path"].astype("str").str.removeprefix(f"{folder.resolve().as_posix()}/")
-    rows["video"] = rows["video"].fillna(NONE) if "video" in rows else NONE
+    if are_stills:  # otherwise photographs may be frames, which reading the manifest looks into
+        rows["video"] = rows["video"].fillna(NONE) if "video" in rows else NONE
     with Ledger(folder).staging() as staged:
         write_csv(_native(faces.sources), staged / SOURCES)
         write_csv(_native(rows), staged / MANIFEST)

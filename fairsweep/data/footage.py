@@ -10,6 +10,7 @@ from fairsweep.data.spellings import VIDEO_ENDING, name_key
 
 FFPP_METHODS = ("deepfakes", "face2face", "faceswap", "neuraltextures", "faceshifter")
 CLASS_NAMES = "|".join((*FFPP_METHODS, "youtube-real", "youtube", "celeb-real", "celeb-synthesis"))
+IMAGE_ENDING = r"\.[a-z]+(?:\.png)?$"  # the crop of 7.jpg is 7.jpg.png
 _BEFORE_NAME = re.compile(rf"^(?:\d+_)?(?:{CLASS_NAMES})_|^\d_(?=\d\d(?:_\d\d)?__)")
 # A fake's name, and the names of the real videos that it was made from, its footage first.
 _ORIGINALS = (
@@ -33,7 +34,8 @@ _FAMILIES = {
 
 def without_number(paths: pd.Series, before: str, count: int = 1) -> pd.Series:
     """Return each path without its ending and last numbers, each of which follows `before`."""
-    return extract(paths, rf"(?i)^(?P<found>.*?[^/])(?:(?:{before})[0-9]+){{{count}}}\.[a-z]+$")
+    numbers = rf"(?:(?:{before})[0-9]+){{{count}}}"
+    return extract(paths, rf"(?i)^(?P<found>.*?[^/]){numbers}{IMAGE_ENDING}")
 
 
 def videos_from_frames(paths: pd.Series) -> pd.Series:

@@ -8,7 +8,7 @@ from functools import partial
 import pandas as pd
 
 from fairsweep.data.cells import extract, map_distinct
-from fairsweep.data.footage import CLASS_NAMES, without_number
+from fairsweep.data.footage import CLASS_NAMES, IMAGE_ENDING, without_number
 from fairsweep.data.spellings import VIDEO_ENDING
 from fairsweep.errors import InputError
 
@@ -184,7 +184,7 @@ def _plain_videos(rows: pd.DataFrame, names: pd.Series, are_listed: bool) -> pd.
     lengths = kinds.str.len().value_counts()
     alike = max(forms[forms >= SURELY_NUMBERED].sum(), lengths.max() * (len(kinds) >= SURELY_WORDS))
     # Frames are numbered anew in each folder.
-    is_renumbered = files.str.fullmatch(r"[0-9_]+\.[a-z]+") & files.duplicated(keep=False)
+    is_renumbered = files.str.match(f"[0-9_]+{IMAGE_ENDING}") & files.duplicated(keep=False)
     are_frames = _size(names[files.index]) <= MOST_FRAMES and is_renumbered.mean() > 0.5
     return names if are_frames and alike > len(kinds) / 2 else names[:0]
 

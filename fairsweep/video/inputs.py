@@ -11,6 +11,7 @@ from fairsweep.data.folders import IMAGE_SUFFIXES
 from fairsweep.data.manifest import MANIFEST_SUFFIXES, read_manifest
 from fairsweep.data.sources import absolute_paths
 from fairsweep.errors import InputError, suggest
+from fairsweep.video.settings import CROPS, SETTINGS, crop_in
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi"),
@@ -45,7 +46,7 @@ def list_inputs(
     columns: Mapping[str, str] | None = None,
     without: Path | None = None,
 ) -> Listing:
-    """List the inputs in their order. The folder `without` is not searched."""
+    """List the inputs in their order. With `without`, neither it nor earlier crops are listed."""
     if not inputs:
         raise InputError("there is no input.", "Name videos, images, folders or manifests.")
     tables, files, notes = [], [], []
@@ -93,6 +94,11 @@ def _of_split(table: pd.DataFrame, split: str | None, file: Path) -> pd.DataFram
 
 def _media_in(folder: Path, without: Path | None, notes: list[str]) -> list[str]:
     files = list(_visible_files(folder, {without.resolve()} if without else set()))
+    for file in [file for file in files if without and file.endswith(f"/{SETTINGS}")]:
+        if (earlier := Path(file).parent) != folder and crop_in(earlier):
+            crops = f"{earlier.as_posix()}/{CROPS}/"
+            notes.append(f"{crops} is left out, since `data extract` wrote it.")
+            files = [each for each in files if not each.startswith(crops)]
     media = [file for file in files if file.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES)]
     if not media:
         fix = f"They are found by their endings: {' '.join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)}."

@@ -154,3 +154,36 @@ def test_a_face_is_followed_through_a_jump_and_past_others():
     main, moved, far = Face(100, 100, 80), Face(130, 100, 70), Face(500, 100, 60)
     assert follow([[main], [], [far]]) == [0, None, 0]
     assert follow([[far], [main, far], [far, moved], [moved], []]) == [None, 0, 1, 0, None]
+
+
+@pytest.mark.parametrize("name", ["{video:03}/{frame}.jpg", "clip{video}_{frame}.jpg"])
+def test_whole_frames_of_one_video_stay_together(people, face_model, tmp_path, name):
+    for video, frame in np.ndindex(8, 3):
+        label = ("real", "fake")[video % 2]
+        file = tmp_path / "set" / label / name.format(video=video, frame=frame)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(scene((people[video][label], 40 + 9 * frame, 60, 100))).save(file)
+
+    def split(extracting=None, **settings):
+        options = {"size": 32, "face_model": face_model, "columns": extracting, "address": "inline"}
+        done = fairsweep.extract(tmp_path / "set", tmp_path / "out", **options)
+        dataset = data.describe(done.manifest, **settings)
+        data.split(dataset, tmp_path / "s.csv", val=0.25, test=0.25, images=False, overwrite=True)
+        rows = pd.read_csv(tmp_path / "s.csv")
+        return rows.groupby(rows["source"].str[:-6])["split"].nunique().tolist()
+
+    if "/" in name:
+        assert split() == [1] * 8
+    else:
+        with pytest.raises(InputError, match="may be frames of one video"):
+            split()
+        assert split(columns={"video": "prefix"}) == [1] * 8
+    assert max(split({"video": "none"})) > 1
+
+
+def test_earlier_crops_among_the_inputs_are_not_cut_again(awkward, face_model, tmp_path):
+    (tmp_path / "real").mkdir()
+    shutil.copy(awkward / "real/plain.mp4", tmp_path / "real")
+    for size in (64, 96):
+        options = {"frames": 2, "size": size, "face_model": face_model, "address": "inline"}
+        assert fairsweep.extract(tmp_path, tmp_path / f"at{size}", **options).rows == 2
