@@ -75,7 +75,11 @@ def extract(
         paths, root=Path(root) if root else None, labels=labels, columns=columns, without=folder
     )
     listing = described(
-        _each_once(listing), with_images=True, lists=_lists(videos), compression=compression
+        _each_once(listing),
+        with_images=True,
+        lists=_lists(videos),
+        compression=compression,
+        labels=labels,
     )
     with workers(address) as mapper:
         faces = find_faces(
@@ -136,7 +140,10 @@ def _each_once(listing: Listing) -> Listing:
 def _as_dataset(listing: Listing) -> Listing:
     """Settle before the work what would make the manifest unreadable after it."""
     table, notes = listing.table, list(listing.notes)
-    fix = "Put the files in folders `real` and `fake`, or list them in a table of path and label."
+    fix = (
+        "Put the files in folders `real` and `fake`, name your class folders as in --labels "
+        "real=ffhq,fake=sdxl, or list the files in a table of path and label."
+    )
     if "label" not in table:
         notes.append(f"Nothing says which files are fake, so the manifest has no labels. {fix}")
     elif (lacking := table["path"][table["label"].isna()]).size:

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from fairsweep.api.extracting import workers
+from fairsweep.data.folders import MEDIA_SUFFIXES
 from fairsweep.data.tables import write_csv
 from fairsweep.errors import InputError
 from fairsweep.export.scoring import ExportedModel
 from fairsweep.files import OutputFile
 from fairsweep.video import tally
 from fairsweep.video.faces import Faces, Progress, find_faces
-from fairsweep.video.inputs import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_inputs
+from fairsweep.video.inputs import list_inputs
 from fairsweep.video.layouts import described
 from fairsweep.video.settings import Crop
 
@@ -77,7 +78,7 @@ def predict(
         labels=labels,
         columns=columns,
     )
-    listing = described(listing, with_images=False)
+    listing = described(listing, with_images=False, labels=labels)
     output = None if out is None else _output(Path(out), paths, overwrite)
     model = model if isinstance(model, ExportedModel) else load_model(model)
     with TemporaryDirectory(prefix="fairsweep-") as folder, workers() as mapper:
@@ -150,7 +151,7 @@ def _unscored(
 
 
 def _output(out: Path, inputs: Sequence[Path], overwrite: bool) -> OutputFile:
-    if out.is_dir() or out.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES:
+    if out.is_dir() or out.suffix.lower() in MEDIA_SUFFIXES:
         raise InputError("this cannot be the table of scores.", "Pass --out FILE.csv.", out)
     if out.exists() and any(map(out.samefile, inputs)):
         raise InputError("the scores would overwrite an input.", "Choose another --out.", out)

@@ -3,7 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 
 from fairsweep.data.cells import SPLIT_NAMES, code_of
 from fairsweep.data.labels import CLASS_OF_WORD, meanings_of
-from fairsweep.data.spellings import VIDEO_ENDING
+from fairsweep.data.spellings import VIDEO_SUFFIXES, is_video
 from fairsweep.errors import InputError
 
 OWN_MANIFEST = "manifest.csv"
@@ -19,12 +20,14 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp"),
     *(".tif", ".tiff", ".gif", ".avif", ".heic"),
 )
+MEDIA_SUFFIXES = IMAGE_SUFFIXES + VIDEO_SUFFIXES
 # DeepfakeBench keeps masks, which are images too, beside the frames. The rest are thumbnails.
-_NOT_DATA = ("masks", "landmarks", "__macosx", "@eadir")
+NOT_DATA = ("masks", "landmarks", "__macosx", "@eadir")
 _SPLIT = "|".join(SPLIT_NAMES)
+_MEDIA = "(?:image|video|face|frame|sequence)s?"
 _CLASS_FOLDER = re.compile(
-    rf"(?:(?:[01]|{_SPLIT}|celeb|youtube)[-_ ])?({'|'.join(CLASS_OF_WORD)}|spoof)s?"
-    rf"(?:[-_ ](?:{_SPLIT}|images|faces|frames|sequences))?"
+    rf"(?:(?:[01]|{_SPLIT}|{_MEDIA}|celeb|youtube)[-_ ])?({'|'.join(CLASS_OF_WORD)}|spoof)s?"
+    rf"(?:[-_ ](?:{_SPLIT}|{_MEDIA}))?"
 )
 _SPLIT_FOLDER = re.compile(rf"(?:(?:real|fake)[-_ ])?({_SPLIT})(?:[-_ ]?(?:set|data|real|fake))?")
 
@@ -34,23 +37,23 @@ def read_folder(folder: Path, labels: Mapping[str, Any] | None) -> tuple[pd.Data
 
     `labels` gives the names of the class folders where they are not the usual ones.
     """
-    meanings = meanings_of(labels) if labels else None
+    class_of = partial(class_named, meanings=meanings_of(labels) if labels else None)
     whole = Path(os.path.abspath(folder))  # noqa: PTH100 (a link's own name counts)
-    own_class = _class_of([whole.name], meanings)
-    own_split = _split_of([whole.parent.name, whole.name]) if own_class else None
+    own_class = class_of(whole.name)
+    own_split = _only(split_named, [whole.parent.name, whole.name]) if own_class else None
     rows, left_out, has_videos = [], Counter[str](), False
     for parts, files in _walk(folder, (), ()):
         images = [file for file in files if file.lower().endswith(IMAGE_SUFFIXES)]
-        has_videos = has_videos or any(re.search(VIDEO_ENDING, file.lower()) for file in files)
+        has_videos = has_videos or any(map(is_video, files))
         left_out["are not named like images"] += len(files) - len(images)
         if not images:
             continue
-        label = _class_of(parts, meanings) or own_class
-        if any(part.lower() in _NOT_DATA for part in parts):
+        label = _only(class_of, parts) or own_class
+        if any(part.lower() in NOT_DATA for part in parts):
             left_out["are masks, landmarks or thumbnails"] += len(images)
         elif label:
-            start, split = "".join(f"{part}/" for part in parts), _split_of(parts) or own_split
-            rows += [(start + image, label, split or "") for image in images]
+            split = _only(split_named, parts) or own_split or ""
+            rows += [("/".join((*parts, image)), label, split) for image in images]
         elif labels or not parts:
             left_out["are in no class folder"] += len(images)
         else:
@@ -90,21 +93,21 @@ def _no_class(what: str) -> InputError:
     return InputError(f"{what} in no class folder.", fix)
 
 
-def _class_of(parts: Sequence[str], meanings: Mapping[str, str] | None) -> str | None:
+def class_named(name: str, meanings: Mapping[str, str] | None) -> str | None:
+    """Return `real` or `fake`, if a folder's name says so."""
     if meanings:
-        classes = {meanings.get(code_of(part)) for part in parts}
-    else:
-        words = (found[1] for part in parts if (found := _CLASS_FOLDER.fullmatch(part.lower())))
-        classes = {CLASS_OF_WORD.get(word, "fake") for word in words}
-    return _only(classes - {None}, parts)
+        return meanings.get(code_of(name))
+    found = _CLASS_FOLDER.fullmatch(name.lower())
+    return CLASS_OF_WORD.get(found[1], "fake") if found else None
 
 
-def _split_of(parts: Sequence[str]) -> str | None:
-    found = filter(None, (_SPLIT_FOLDER.fullmatch(part.lower()) for part in parts))
-    return _only({SPLIT_NAMES[each[1]] for each in found}, parts)
+def split_named(name: str) -> str | None:
+    found = _SPLIT_FOLDER.fullmatch(name.lower())
+    return SPLIT_NAMES[found[1]] if found else None
 
 
-def _only(meanings: set[Any], parts: Sequence[str]) -> str | None:
+def _only(meaning_of: Callable[[str], str | None], parts: Sequence[str]) -> str | None:
+    meanings = set(filter(None, map(meaning_of, parts)))
     if len(meanings) > 1:
         cause = f"the folder {'/'.join(parts)} says both {' and '.join(sorted(meanings))}."
         raise InputError(cause, "Rename one of those folders, or give the inner ones.")

@@ -116,17 +116,17 @@ def read_manifest(
 
 def folder_of(manifest: Path) -> Path:
     """Return where a manifest's relative paths start, unless a `root` is given."""
-    return manifest if _is_image_folder(manifest) else manifest.parent
+    return manifest if is_image_folder(manifest) else manifest.parent
 
 
-def _is_image_folder(path: Path) -> bool:
+def is_image_folder(path: Path) -> bool:
     return path.is_dir() and TYPED_READERS.get(path.suffix.lower()) is not read_parquet
 
 
 def _read_text(
     file: Path, compression: str | None, labels: Mapping[str, Any] | None, headers: set[str]
 ) -> tuple[pd.DataFrame, list[str]]:
-    if _is_image_folder(file):
+    if is_image_folder(file):
         if not (file / OWN_MANIFEST).is_file():
             return read_folder(file, labels)
         return read_table(file / OWN_MANIFEST, headers), [f"{file.name}/{OWN_MANIFEST} is read."]

@@ -9,7 +9,10 @@ from fairsweep.data.cells import map_distinct
 from fairsweep.errors import InputError
 
 UNIT_COLUMNS = ("video", "identity")
-VIDEO_ENDING = r"\.(?:mp4|avi|mov|mkv|webm|m4v)$"
+# Only these are no part of a video's name. More would change the videos of stored tables.
+_COMMON_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+VIDEO_SUFFIXES = (*_COMMON_SUFFIXES, ".3gp", ".mpg", ".mpeg", ".mts", ".flv", ".wmv")
+VIDEO_ENDING = f"(?:{'|'.join(map(re.escape, _COMMON_SUFFIXES))})$"
 _SYNONYMS: dict[str, dict[str, tuple[str, ...]]] = {
     "gender": {
         "female": ("f", "w", "fem", "woman", "women", "females"),
@@ -18,6 +21,10 @@ _SYNONYMS: dict[str, dict[str, tuple[str, ...]]] = {
     "race": {"white": ("caucasian",), "black": ("africanamerican",), "others": ("other",)},
 }
 _HEADER_WORDS = {"sex": "gender", "gender": "gender", "race": "race", "ethnicity": "race"}
+
+
+def is_video(file: str) -> bool:
+    return file.lower().endswith(VIDEO_SUFFIXES)
 
 
 def name_key(name: str) -> str:

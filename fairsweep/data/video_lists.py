@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairsweep.data.cells import extract, map_distinct
 from fairsweep.data.footage import bare_name
+from fairsweep.data.spellings import is_video
 from fairsweep.data.tables import LONGEST_HEADER, open_text
 from fairsweep.errors import InputError
 
@@ -79,7 +80,8 @@ def read_video_list(file: Path) -> set[str]:
         names = read_celebdf_list(file)["video"].tolist()
     else:
         names = [line for _, line in _lines(file)]
-    return set(map(bare_name, names))
+    stems = [name.rpartition(".")[0] for name in names if is_video(name)]
+    return set(map(bare_name, [*names, *stems]))
 
 
 def assign_splits(

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import cv2
 
 from fairsweep.data.images import Pixels, UnreadableImage, read_image, resize
+from fairsweep.data.spellings import is_video
 from fairsweep.video.decoding import Clip
 from fairsweep.video.detector import Face, FaceDetector
 from fairsweep.video.following import follow
-from fairsweep.video.inputs import is_video
 from fairsweep.video.settings import Crop
 
 FILLS_A_CROP = 1 / 3  # of an image's longer side

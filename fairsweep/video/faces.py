@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 from PIL import Image
 
+from fairsweep.data.spellings import is_video
 from fairsweep.errors import InputError, suggest
-from fairsweep.video.inputs import Listing, is_video, list_inputs
+from fairsweep.video.inputs import Listing, list_inputs
 from fairsweep.video.layouts import described, names_of
 from fairsweep.video.settings import Crop
 
@@ -79,8 +80,8 @@ def find_faces(
         raise InputError(f"unknown kind {images!r}.", suggest(images, IMAGE_KINDS), "--images")
     crop, files, notes = crop or Crop(), listing.files, list(listing.notes)
     rows = [row for row, file in enumerate(files) if _needs_a_look(file, images, crop)]
-    is_needed = face_model or crop.face_model or images == "whole" or any(map(is_video, files))
-    weights = _weights(face_model, bool(is_needed), len(rows), notes) if rows else None
+    is_needed = face_model or images == "whole" or any(map(is_video, files))
+    weights = _weights(face_model, bool(is_needed), crop, len(rows), notes) if rows else None
     if weights is None:
         crops = {"file": pd.Series(files, dtype=object), "source": range(len(files)), "frame": None}
         return Faces(listing.table, pd.DataFrame(crops), notes)
@@ -125,14 +126,18 @@ def _needs_a_look(file: str, images: str, crop: Crop) -> bool:
     return max(width, height) > (max(SMALL_SQUARE, crop.size) if width == height else SMALL)
 
 
-def _weights(file: Path | None, is_needed: bool, count: int, notes: list[str]) -> bytes | None:
+def _weights(
+    file: Path | None, is_needed: bool, crop: Crop, count: int, notes: list[str]
+) -> bytes | None:
     """Large face crops must not need a download, where nothing says that they are anything else."""
     from fairsweep.video.detector import read_face_model
 
     try:
         return read_face_model(file)
     except InputError as error:
-        if is_needed:
+        if not is_needed:
+            error.fix += " If the images are face crops, pass --images crops."
+        if is_needed or crop.face_model:
             raise
         notes.append(
             f"{count:,} large images are taken as face crops, which is wrong for whole "

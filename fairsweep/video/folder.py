@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from fairsweep.data.spellings import is_video
 from fairsweep.errors import InputError
 from fairsweep.files import Ledger
 from fairsweep.video.cutting import Cut
-from fairsweep.video.inputs import is_video
 from fairsweep.video.settings import CROPS, SETTINGS, Crop, crop_in
 
 JOURNAL = ".fairsweep-extract.jsonl"

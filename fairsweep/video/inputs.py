@@ -7,16 +7,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fairsweep.data.folders import IMAGE_SUFFIXES
-from fairsweep.data.manifest import MANIFEST_SUFFIXES, read_manifest
+from fairsweep.data.folders import MEDIA_SUFFIXES
+from fairsweep.data.manifest import MANIFEST_SUFFIXES, is_image_folder, read_manifest
 from fairsweep.data.sources import absolute_paths
 from fairsweep.errors import InputError, suggest
 from fairsweep.video.settings import CROPS, SETTINGS, crop_in
-
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi"),
-    *(".mpg", ".mpeg", ".mts", ".flv", ".wmv"),
-)
 
 
 class Listing(NamedTuple):
@@ -29,10 +24,6 @@ class Listing(NamedTuple):
     files: list[str]
     notes: list[str]
     tops: list[Path | None]
-
-
-def is_video(file: str) -> bool:
-    return file.lower().endswith(VIDEO_SUFFIXES)
 
 
 def list_inputs(
@@ -54,7 +45,7 @@ def list_inputs(
     for path in inputs:
         if not path.exists():
             raise InputError("this does not exist.", "Check the path.", path)
-        if path.suffix.lower() in MANIFEST_SUFFIXES and not path.is_dir():
+        if path.suffix.lower() in MANIFEST_SUFFIXES and not is_image_folder(path):
             table = read_manifest(
                 path, need_label=False, groups=groups, labels=labels, columns=columns
             )
@@ -99,9 +90,9 @@ def _media_in(folder: Path, without: Path | None, notes: list[str]) -> list[str]
             crops = f"{earlier.as_posix()}/{CROPS}/"
             notes.append(f"{crops} is left out, since `data extract` wrote it.")
             files = [each for each in files if not each.startswith(crops)]
-    media = [file for file in files if file.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES)]
+    media = [file for file in files if file.lower().endswith(MEDIA_SUFFIXES)]
     if not media:
-        fix = f"They are found by their endings: {' '.join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)}."
+        fix = f"They are found by their endings: {' '.join(MEDIA_SUFFIXES)}."
         raise InputError("this folder holds no images or videos.", fix, folder)
     if others := len(files) - len(media):
         notes.append(

@@ -4,18 +4,20 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from fairsweep.data.cells import SPLIT_NAMES
+from fairsweep.data.folders import NOT_DATA, class_named, split_named
 from fairsweep.data.footage import FFPP_METHODS, bare_name, originals
+from fairsweep.data.labels import meanings_of
 from fairsweep.data.manifest import read_manifest
+from fairsweep.data.spellings import is_video
 from fairsweep.data.video_lists import assign_splits, is_dfdc_metadata, read_json
 from fairsweep.errors import InputError, suggest
-from fairsweep.video.inputs import Listing, is_video, printable
+from fairsweep.video.inputs import Listing, printable
 
 Lists = Mapping[str, Sequence[Path]]
 
@@ -23,11 +25,6 @@ COMPRESSIONS = ("c23", "c40", "raw")
 CELEBDF_LIST = "List_of_testing_videos.txt"
 _FFPP = re.compile(r"(?:dfd_)?(original|manipulated)[_ ]sequences")
 _CELEBDF = {"celeb-real": 0, "youtube-real": 0, "celeb-synthesis": 1}
-_CLASS = re.compile(
-    r"(?:[01]_|(?:train|training|val|test|videos?|images?)[-_ ])?"
-    r"(?:(?P<real>real|original|pristine|authentic|genuine|bonafide)|fake|deepfake|synthetic|"
-    r"manipulated)s?(?:[-_ ](?:videos?|images?|faces?))?"
-)
 
 
 def described(
@@ -36,6 +33,7 @@ def described(
     with_images: bool,
     lists: Lists | None = None,
     compression: str | None = None,
+    labels: Mapping[str, Any] | None = None,
 ) -> Listing:
     """Add each video's `label`, `forgery`, `video`, `original` and `split`, where they are known.
 
@@ -47,7 +45,7 @@ def described(
     notes = list(listing.notes)
     files = {row: Path(os.path.abspath(listing.files[row])) for row in rows}  # noqa: PTH100
     tops = {row: top and Path(os.path.abspath(top)) for row in rows if (top := listing.tops[row])}  # noqa: PTH100
-    folder_facts = cache(_folder_facts)
+    folder_facts = cache(partial(_folder_facts, meanings_of(labels) if labels else None))
     facts = pd.DataFrame([folder_facts(files[n].parent, tops.get(n)) for n in rows], rows)
     facts["is_video"] = [is_video(listing.files[row]) for row in rows]
     unwanted = _unwanted(facts[facts.index.isin(list(tops))], compression, notes)
@@ -83,7 +81,9 @@ def names_of(files: Sequence[str], tops: Sequence[Path | None]) -> list[str]:
     return [printable(file[len(shared) :].lstrip(os.sep).replace(os.sep, "/")) for file in whole]
 
 
-def _folder_facts(folder: Path, top: Path | None) -> dict[str, Any]:
+def _folder_facts(
+    meanings: Mapping[str, str] | None, folder: Path, top: Path | None
+) -> dict[str, Any]:
     """`home` is the folder of FF++ or Celeb-DF, whose own names count anywhere in a path.
 
     Common words count only from the folder that the user named, since `deepfakes/` above it may
@@ -92,8 +92,8 @@ def _folder_facts(folder: Path, top: Path | None) -> dict[str, Any]:
     parts = [part.lower() for part in folder.parts]
     named = parts[len((top or folder).parts) - 1 :]
     facts: dict[str, Any] = dict.fromkeys(("label", "forgery", "home", "family", "compression"))
-    facts["split"] = next((SPLIT_NAMES[p] for p in reversed(named) if p in SPLIT_NAMES), None)
-    facts["is_mask"] = False
+    facts["split"] = next(filter(None, map(split_named, reversed(named))), None)
+    facts["is_mask"] = any(part in NOT_DATA for part in named[1:])
     for depth, part in reversed(list(enumerate(parts))):
         below, home = parts[depth + 1 :], Path(*folder.parts[:depth])
         if found := _FFPP.fullmatch(part):
@@ -110,12 +110,14 @@ def _folder_facts(folder: Path, top: Path | None) -> dict[str, Any]:
         if part in _CELEBDF:
             return facts | {"label": _CELEBDF[part], "home": home, "family": "celebdf"}
     if len(named) > 1 and named[0].startswith("deepfake"):
-        named = named[1:]
+        named[0] = ""
     method = next((part for part in reversed(named) if part in FFPP_METHODS), None)
-    labels = {int(not found["real"]) for found in map(_CLASS.fullmatch, named) if found}
-    labels |= {1} if method else set()
-    # Folders that disagree, as in `fake/original`, give no label.
-    return facts | ({"label": labels.pop(), "forgery": method} if len(labels) == 1 else {})
+    own, *inner = (class_named(p, meanings) or ("fake" if p == method else None) for p in named)
+    # The named folder counts last. Those in it that disagree, as in `fake/original`, give no label.
+    classes = (set(inner) - {None}) or ({own} - {None})
+    is_fake = "fake" in classes
+    labelled = {"label": int(is_fake), "forgery": method if is_fake else None}
+    return facts | (labelled if len(classes) == 1 else {})
 
 
 def _unwanted(found: pd.DataFrame, compression: str | None, notes: list[str]) -> pd.Index:
@@ -128,7 +130,7 @@ def _unwanted(found: pd.DataFrame, compression: str | None, notes: list[str]) ->
     homes = found["home"][found["is_video"] & ~found["is_mask"]].dropna().unique()
     is_beside = found["home"].isin(homes)
     kinds = {
-        "masks are left out": is_beside & found["is_mask"],
+        "masks or thumbnails are left out": found["is_mask"] & (is_beside | found["home"].isna()),
         "images beside the data set's videos are left out": is_beside & ~found["is_video"],
         f"videos at other compressions than {chosen} are left out; see --compression": (
             found["is_video"] & found["compression"].isin(levels - {chosen})

@@ -187,3 +187,15 @@ def test_earlier_crops_among_the_inputs_are_not_cut_again(awkward, face_model, t
     for size in (64, 96):
         options = {"frames": 2, "size": size, "face_model": face_model, "address": "inline"}
         assert fairsweep.extract(tmp_path, tmp_path / f"at{size}", **options).rows == 2
+
+
+def test_without_a_face_detector_large_crops_have_a_way_in(tmp_path, monkeypatch):
+    def unreachable(file):
+        raise InputError("cannot fetch it.", "Download it.")
+
+    monkeypatch.setattr("fairsweep.video.detector.read_face_model", unreachable)
+    Image.new("RGB", (600, 600)).save(file := tmp_path / "a.png")
+    with pytest.raises(InputError, match="--images crops"):
+        read_faces([file], tmp_path / "out", crop=Crop(face_model="0"))
+    faces = read_faces([file], tmp_path / "out", crop=Crop(face_model="0"), images="crops")
+    assert faces.crops["file"].tolist() == [str(file)]

@@ -2,9 +2,11 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from fairsweep import InputError
+from fairsweep.data.manifest import read_manifest
 from fairsweep.video.inputs import list_inputs
 from fairsweep.video.layouts import described
 
@@ -91,3 +93,36 @@ def test_a_manifests_cells_and_given_lists_come_first(tmp_path):
     lists = {"test": [tmp_path / "held.txt"]}
     rows, _ = read([tmp_path / "videos.csv"], "label", "gender", "split", lists=lists)
     assert rows == [[1, "f", "train"], [0, "m", "test"]]
+
+
+@pytest.mark.parametrize(
+    ("fake", "real", "labels"),
+    [
+        ("AI", "Real", None),
+        ("spoof", "bonafide", None),
+        ("training_fake", "training_real", None),
+        ("videos_fake", "real videos", None),
+        ("test_set/sdxl", "train_set/FFHQ", {"real": "ffhq", "fake": "sdxl"}),
+    ],
+)
+def test_class_folders_are_read_as_in_a_data_set(tmp_path, fake, real, labels):
+    top = tmp_path / "generated"
+    touch(top, f"{fake}/a.png", f"{fake}/masks/a.png", f"{real}/a.png", f"{real}/@eaDir/a.png")
+    rows, _ = read([top], "path", "label", "split", labels=labels)
+    assert {row[0]: row[1] for row in rows} == {f"{top}/{fake}/a.png": 1, f"{top}/{real}/a.png": 0}
+    assert [row[2] for row in rows] == list(
+        read_manifest(top, labels=labels).get("split", [None] * 2)
+    )
+
+
+def test_a_list_may_name_videos_with_any_ending(tmp_path):
+    touch(tmp_path, "real/a.mp4", "real/b.wmv", "real/c.mpg")
+    (tmp_path / "held.txt").write_text("a.mp4\nb.wmv\n")
+    rows, _ = read([tmp_path / "real"], "split", lists={"test": [tmp_path / "held.txt"]})
+    assert rows == [["test"], ["test"], ["train"]]
+
+
+def test_a_folder_of_parquet_parts_is_a_manifest(tmp_path):
+    (tmp_path / "t.parquet").mkdir()
+    pd.DataFrame({"path": ["a.mp4"]}).to_parquet(tmp_path / "t.parquet/part-0.parquet")
+    assert list_inputs([tmp_path / "t.parquet"]).files == [str(tmp_path / "a.mp4")]
