@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairsweep.config.experiment import SPLITS, Config, DatasetConfig
+from fairsweep.config.experiment import INTERSECTION, SPLITS, Config, DatasetConfig
 from fairsweep.config.layers import Layer, blame, merge
 from fairsweep.config.yaml_file import read_yaml
+from fairsweep.data.attributes import has_attribute
 from fairsweep.data.checks import (
     Counts,
     Findings,
@@ -71,8 +72,8 @@ def check(
 ) -> Findings:
     """Count a data set's groups, and find its leaks, shortcuts and faulty rows and images."""
     digests = FileDigests(Workspace(workspace).cache) if images else None
-    table = read_sources(dataset)
-    return check_table(table, digests, dataset, attributes=attributes)
+    found = check_table(read_sources(dataset), digests, dataset, attributes=attributes)
+    return replace(found, notes=found.notes + _ungrouped(found.table))
 
 
 def check_config(
@@ -163,10 +164,21 @@ def _check_together(config: Config, cache: Path, images: bool) -> dict[str, Find
             found[name],
             leaks=dataset.leaks,
             problems=dataset.problems,
-            notes=[*alone.notes, *alone.details],
+            notes=[*alone.notes, *alone.details, *_ungrouped(alone.table)],
             unchecked=dataset.unchecked + (["datasets"] if len(candidates) > 1 else []),
         )
     return found
+
+
+def _ungrouped(table: pd.DataFrame) -> list[str]:
+    """Say what to write where a launch would refuse a training set for its lack of groups."""
+    is_training = (table["split"] == "train").any()
+    note = (
+        "To train on this, the default objectives need `gender` and `race`. Give the data set "
+        "`group_table: FILE` or `columns: {gender: YOURS, race: YOURS}`; or, for no measure of "
+        "fairness, write `objectives: [{metric: auc}]` in the sweep file."
+    )
+    return [note] if is_training and not has_attribute(table, INTERSECTION) else []
 
 
 def _by_split(files: Sequence[File]) -> Mapping[str, list[Path]]:

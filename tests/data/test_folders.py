@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from fairsweep.api.data import convert, describe
+from fairsweep.api.data import check, convert, describe
 from fairsweep.data.sources import read_sources
 from fairsweep.errors import InputError
 
@@ -165,3 +165,16 @@ def test_the_options_join_and_bin_a_folder(data, folder, table):
 def test_new_keys_leave_the_dump_as_it_was():
     released = "manifest root strip_prefix videos compression groups allow_leaks source synthetic"
     assert set(describe("m.csv").dump()) == {*released.split(), "scale"}
+
+
+def test_a_check_says_what_a_training_set_without_groups_needs(folder):
+    root = folder("train/real/1.png", "train/fake/1.png", "test/real/1.png")
+    (groups := root.parent / "g.csv").write_text("path,gender,race\ntrain/real/1.png,f,asian\n")
+
+    def is_told(files, **settings):
+        notes = check(describe(files, **settings), images=False).notes
+        return "`objectives: [{metric: auc}]`" in " ".join(notes)
+
+    assert is_told(root)
+    assert not is_told(root, group_table=groups)
+    assert not is_told(root / "test")
