@@ -97,6 +97,8 @@ def find_faces(
     _refuse_namesakes(names, files)
     stamps = {name: (files[row], stamp_of(files[row])) for row, name in names.items()}
     todo = [name for name, (_, stamp) in stamps.items() if not target.is_done(name, stamp)]
+    for name in todo:
+        target.check_name(name, stamps[name][0])
     if len(todo) < len(stamps):
         notes.append(f"{len(stamps) - len(todo):,} of {len(stamps):,} files were done before.")
     if others := len(target.journal.keys() - stamps.keys()):
@@ -106,7 +108,7 @@ def find_faces(
         work = partial(cut, crop=crop, weights=weights, keeps_crops=images == "auto")
         results = mapper(work, [os.path.abspath(stamps[name][0]) for name in todo])  # noqa: PTH100
         for count, (name, result) in enumerate(zip(todo, results, strict=True), 1):
-            target.add(name, stamps[name][1], result)
+            target.add(name, *stamps[name], result)
             progress(count, len(todo))
     return _account(
         listing, {row: target.journal[name] for row, name in names.items()}, folder, notes

@@ -26,6 +26,7 @@ class Done(NamedTuple):
     faces: int
     fault: str | None
     is_crop: bool
+    file: str
 
     @property
     def crops(self) -> list[str]:
@@ -62,8 +63,15 @@ class CropFolder(Ledger):
             return False
         return all((self.folder / crop).is_file() for crop in done.crops)
 
-    def add(self, name: str, stamp: list[int] | None, cut: Cut) -> None:
-        done = Done(name, stamp, list(cut.crops), *cut[1:])
+    def check_name(self, name: str, file: str) -> None:
+        """Refuse to replace the crops of another file, which a manifest may still list."""
+        other = self.journal[name].file if name in self.journal else file
+        if Path(other).exists() and os.path.realpath(file) != os.path.realpath(other):
+            cause = f"its crops would replace those of {other}."
+            raise InputError(cause, "Extract both at once, or choose another --out.", file)
+
+    def add(self, name: str, file: str, stamp: list[int] | None, cut: Cut) -> None:
+        done = Done(name, stamp, list(cut.crops), *cut[1:], os.path.realpath(file))
         with self.staging() as staged:
             for crop, content in zip(done.crops, cut.crops.values(), strict=True):
                 (staged / crop).parent.mkdir(parents=True, exist_ok=True)

@@ -224,3 +224,8 @@ def test_a_listed_video_is_found_without_its_zeros(write):
 def test_a_fake_is_tied_to_every_copy_of_its_original():
     table = pd.DataFrame({"video": ["c23/000", "c40/000", "c23/000_003"], "label": [0, 0, 1]})
     assert originals(table)["real"].tolist() == ["c23/000", "c40/000"]
+
+
+def test_a_misspelt_labelling_is_refused(write):
+    with pytest.raises(InputError, match="no labelling 'intersec'"):
+        read_manifest(write("m.csv", FLAGS, "a.png,1,1,0,1,0,2"), groups="intersec")

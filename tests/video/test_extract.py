@@ -199,3 +199,13 @@ def test_without_a_face_detector_large_crops_have_a_way_in(tmp_path, monkeypatch
         read_faces([file], tmp_path / "out", crop=Crop(face_model="0"))
     faces = read_faces([file], tmp_path / "out", crop=Crop(face_model="0"), images="crops")
     assert faces.crops["file"].tolist() == [str(file)]
+
+
+def test_a_namesake_never_replaces_another_files_crops(awkward, face_model, tmp_path):
+    for name, source in (("a", "real/plain.mp4"), ("b", "fake/two.mp4")):
+        (tmp_path / name).mkdir()
+        shutil.copy(awkward / source, tmp_path / name / "clip.mp4")
+    options = {"out": tmp_path / "out", "frames": 2, "size": 32, "face_model": face_model}
+    fairsweep.extract(tmp_path / "a", **options)
+    with pytest.raises(InputError, match=r"would replace those of .*a/clip\.mp4"):
+        fairsweep.extract(tmp_path / "b", **options)
