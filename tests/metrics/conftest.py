@@ -1,10 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from fairsweep.cli import scoring
+from fairsweep.cli import app
 from fairsweep.data.attributes import samples_of
 from fairsweep.results.block import Scored, measure_block
 from fairsweep.store.record import Rules
@@ -59,7 +58,4 @@ def save(tmp_path):
 @pytest.fixture
 def run():
     """Call the command `score` or `compare`."""
-    app = typer.Typer()
-    app.command()(scoring.score)
-    app.command()(scoring.compare)
     return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
