@@ -46,7 +46,7 @@ def test_the_sweeps_share_the_papers_own_model():
         return [point.config.model_copy(update={"evaluate": None}) for point in points]
 
     theirs = configs("comparison")[-1]
-    assert (theirs.align.weight, theirs.decouple.iterations) == (0.005, 3)
+    assert (theirs.align.lambda_, theirs.decouple.iterations) == (0.005, 3)
     for file in SWEEPS:
         if file.stem.startswith(("sfd_", "gda_", "robustness")):
             assert theirs in configs(file.stem)
