@@ -1,6 +1,7 @@
 """Keeping the libraries from calling out, and secrets out of what is recorded."""
 
 import os
+import re
 
 OFFLINE_SWITCHES = {
     "NO_ALBUMENTATIONS_UPDATE": "1",
@@ -12,7 +13,7 @@ OFFLINE_SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "off",  # Ray posts an opt-out notice to any real URL
 }
-SECRET_WORDS = ("SECRET", "TOKEN", "PASSWORD", "ACCESS_KEY", "API_KEY")
+SECRET_NAME = re.compile(r"SECRET|TOKEN|PASSW|CONNECTION_STRING|(ACCESS|API)_KEY|KEY$", re.I)
 SHORTEST_SECRET = 8
 
 
@@ -23,8 +24,10 @@ def stay_offline() -> None:
 
 
 def without_secrets(text: str) -> str:
-    """Blank the values of secret-looking variables, since a reason goes into records and MLflow."""
-    for name, value in os.environ.items():
-        if len(value) >= SHORTEST_SECRET and any(word in name.upper() for word in SECRET_WORDS):
-            text = text.replace(value, f"<{name}>")
-    return text
+    """Blank secret-looking variables and the logins in URLs, for the records and MLflow."""
+    # The longest first, since one may hold another.
+    for name, value in sorted(os.environ.items(), key=lambda item: -len(item[1])):
+        if len(value) >= SHORTEST_SECRET and SECRET_NAME.search(name):
+            # Printing `os.environ` or a dict escapes the lines of a private key.
+            text = text.replace(value, f"<{name}>").replace(repr(value)[1:-1], f"<{name}>")
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)

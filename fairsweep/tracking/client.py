@@ -10,6 +10,7 @@ from urllib.request import url2pathname
 
 from filelock import FileLock
 
+from fairsweep.privacy import without_secrets
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.database import ARTIFACTS, DATABASE, is_own_database, prepared, set_aside
 
@@ -60,7 +61,7 @@ def open_client(workspace: Workspace) -> Any:
 def fault_text(error: Exception) -> str:
     """Return one line about a fault of MLflow, without any password in its address."""
     first_line = str(error).partition("\n")[0]
-    return re.sub(r"(?<=://)[^/\s]*@", "", f"{type(error).__name__}: {first_line}")[:300]
+    return without_secrets(f"{type(error).__name__}: {first_line}")[:300]
 
 
 def local_path(uri: str) -> Path:
