@@ -4,6 +4,7 @@ import html
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 
 import fairsweep
 from fairsweep.report.answers import answers_of
+from fairsweep.report.sections import losses
 from fairsweep.results.measurement import Measurement
 
 METRICS = {"F_FPR": "f_fpr", "F_DP": "f_dp", "F_MEO": "f_meo", "F_OAE": "f_oae"}
@@ -195,3 +197,11 @@ def _copied(swept, folder):
     for part in ("store", "sweeps"):
         shutil.copytree(swept.workspace / part, folder / part)
     return folder
+
+
+def test_a_seed_that_stops_early_does_not_cut_the_others_curves():
+    runs = [{"train/total": [3.0]}, {"train/total": [5.0, 2.0, 1.0]}, {"train/total": [4.0, 4.0]}]
+    method = SimpleNamespace(runs=runs, results=SimpleNamespace(curves=dict))
+    curve = losses._curves(method)["train/total"]
+    assert curve["mean"].to_dict() == {1: 4, 2: 3, 3: 1}
+    assert curve["sd"].tolist() == pytest.approx([1, 2**0.5, np.nan], nan_ok=True)

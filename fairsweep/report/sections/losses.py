@@ -29,15 +29,14 @@ def build(study: Study) -> Iterator[Plot]:
 def _curves(method: Trained) -> Curves:
     """Return each loss term's mean and deviation over seeds, by epoch."""
     runs = list(map(method.results.curves, method.runs))
-    return {
-        name: pd.DataFrame(
-            map(figures.summary, np.array([run[name][:epochs] for run in runs]).T),
-            index=pd.RangeIndex(1, epochs + 1, name="epoch"),
-        )
-        for name in runs[0]
-        # With `train.patience`, seeds end at different epochs.
-        if (epochs := min(len(run.get(name, ())) for run in runs))
-    }
+    return {name: _by_epoch([run.get(name, []) for run in runs]) for name in runs[0]}
+
+
+def _by_epoch(seeds: list[list[float]]) -> pd.DataFrame:
+    """With `train.patience`, seeds end at different epochs."""
+    epochs = pd.RangeIndex(1, max(map(len, seeds)) + 1, name="epoch")
+    reached = ([seed[epoch - 1] for seed in seeds if len(seed) >= epoch] for epoch in epochs)
+    return pd.DataFrame((figures.summary(np.array(values)) for values in reached), index=epochs)
 
 
 def _plot(study: Study, lineup: Lineup, curves: dict[Trained, Curves]) -> Plot:
@@ -62,6 +61,7 @@ def _plot(study: Study, lineup: Lineup, curves: dict[Trained, Curves]) -> Plot:
     data = pd.concat(named, names=["method", "term"]).reset_index()
     caption = (
         "Each method's own total loss, so compare shapes and not heights. Bands are one standard "
-        "deviation over seeds. A shared base model is drawn once; the CSV has every term."
+        "deviation over the seeds that reached the epoch. A shared base model is drawn once; "
+        "the CSV has every term."
     )
     return Plot(f"losses {lineup.name}", f"Loss by epoch, {lineup.title}", caption, figure, data)
