@@ -104,7 +104,7 @@ def _launched(
     samples = {
         (stage.name, *(bool(rows.encoded) for rows in stage.reads())): stage
         for stage in stages
-        if stage.uses_torch and not isinstance(stage, Gate)
+        if stage.gpus and not isinstance(stage, Gate)
     }
     examinations = [
         Examine(

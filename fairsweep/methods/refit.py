@@ -36,11 +36,6 @@ class HeadRun:
     curves: Curves = dataclasses.field(default_factory=dict)
 
 
-def bytes_per_run(channels: int, batch_size: int) -> int:
-    """Bound what a run takes of a device: its head, its features, and its transport plans."""
-    return 128 * channels + 16 * batch_size * (channels + batch_size)
-
-
 def refit_heads(
     examples: Examples,
     runs: Sequence[HeadRun],

@@ -65,8 +65,8 @@ class Refit(Iteration):
 
         from fairsweep.methods.align import ALIGN_LOSSES
         from fairsweep.methods.decouple import decoupled
-        from fairsweep.methods.refit import HeadRun, bytes_per_run, refit_heads
-        from fairsweep.models.device import best_device, sized_to_card
+        from fairsweep.methods.refit import HeadRun, refit_heads
+        from fairsweep.models.device import CPU
         from fairsweep.stages.examples import examples_of
         from fairsweep.stages.weights import extended_curves, load_model
 
@@ -92,10 +92,7 @@ class Refit(Iteration):
         data = next((stage.inputs.data for stage in pack if stage.inputs.data.groups), shared.data)
         examples, seed = examples_of(context, pack[0].rows, data), (shared.seed, shared.iteration)
         starts = [start_of(stage.inputs) for stage in pack]
-        device, fitted = best_device(), []
-        size = bytes_per_run(len(starts[0].mask), shared.recipe.batch_size)
-        for part in sized_to_card(starts, size, device):
-            fitted += refit_heads(examples, part, shared.recipe, seed, device, context.report)
+        fitted = refit_heads(examples, starts, shared.recipe, seed, CPU, context.report)
         for stage, head in zip(pack, fitted, strict=True):
             curves = extended_curves(store, stage.inputs.previous, "align", head.curves)
             if not (head.weight.isfinite().all() and head.bias.isfinite()):

@@ -204,7 +204,7 @@ def test_the_doctor_runs_every_stage_and_finds_a_card_that_miscalculates(
     found = fairsweep.doctor(address="inline", workspace=tmp_path_factory.getbasetemp() / "space")
     checks = {check.topic: check for check in found.checks}
     assert checks["stages"].state == "ok", found
-    assert set(checks["agreement"].figures) == set(STAGE_NAMES) - {"measure"}
+    assert set(checks["agreement"].figures) == set(STAGE_NAMES) - {"measure", "refit"}
     assert found.ready == (not error), found
     if error:
         assert "embed by" in checks["agreement"].text and checks["agreement"].fix
