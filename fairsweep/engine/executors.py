@@ -11,6 +11,7 @@ from fairsweep.engine.capacity import MOST_CPUS_ALONE
 from fairsweep.engine.connect import Cluster, attached_ray, embedded_ray, environment
 from fairsweep.engine.cpus import usable_cpus
 from fairsweep.engine.gpus import granting
+from fairsweep.engine.signals import stoppable
 from fairsweep.stages.context import Context
 from fairsweep.stages.failure import Failure
 from fairsweep.stages.progress import Progress
@@ -54,7 +55,7 @@ class Inline:
     raises: bool = False
 
     def run(self, work: Work, store: Store, refill: Refill = lambda: False) -> None:
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(sys.stderr), stoppable():
             while task := work.take() or (refill() and work.take()):
                 context = Context(store, self.threads(task.first), partial(work.advance, task))
                 with environment(granting(task.first.gpus)):

@@ -34,8 +34,9 @@ def keep_model(
 ) -> None:
     state = {name: value.cpu().numpy() for name, value in runner.model.state_dict().items()}
     about = {"spec": runner.model.spec.dump(), "precision": runner.precision, "curves": curves}
-    about |= {"notes": runner.notes} if runner.notes else {}
-    context.keep(stage, state, about | {"machine": describe_machine(runner.device), **more})
+    shrunk = {"out_of_memory": " ".join(runner.notes)} if runner.notes else {}
+    machine = describe_machine(runner.device) | shrunk
+    context.keep(stage, state, about | {"machine": machine, **more})
 
 
 def extended_curves(

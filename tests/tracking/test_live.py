@@ -1,15 +1,19 @@
 """Trainings in MLflow and in `status` while they run, across a resume, and when they fail."""
 
 import json
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 
 import pytest
+import torch
 
 import fairsweep
 from fairsweep.cli.upkeep import status
 from fairsweep.launching.driver import Observer
+from fairsweep.methods.loop import Trainer
+from fairsweep.privacy import without_secrets
 from fairsweep.store.entries import Store
 from fairsweep.store.workspace import Workspace
 from fairsweep.tracking.client import open_client
@@ -117,16 +121,20 @@ def test_running_runs_curves_grow_during_a_launch(tmp_path, write_sweep, launch_
     assert facts() == live
 
 
-def test_a_resumed_training_goes_on_in_its_run(tmp_path, write_sweep, launch_here):
+@pytest.mark.parametrize("is_stopped", [False, True], ids=["Ctrl-C", "fairsweep stop"])
+def test_a_resumed_training_goes_on_in_its_run(tmp_path, write_sweep, launch_here, is_stopped):
     sweep, space = write_sweep(tmp_path, set=PLAIN), Workspace(tmp_path / "w")
 
     class Impatient(Observer):
         def advanced(self, task, progress):
             if progress.training.epoch == 2:
                 until(lambda: running_with(space, "train/total", 2), "the second epoch")
+                if is_stopped:
+                    assert signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
+                    signal.raise_signal(signal.SIGTERM)
                 raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(SystemExit if is_stopped else KeyboardInterrupt):
         launch_here(sweep, workspace=space.folder, observer=Impatient())
     until(lambda: runs_in(space)[BASE].info.status == "SCHEDULED", "the run to wait")
     before = runs_in(space)
@@ -171,6 +179,32 @@ def test_a_failure_keeps_its_traceback_prints_and_curves(
     assert runs_in(space)[space.record().runs[0].name].data.tags["base_run"] == (
         runs_in(space)[BASE].info.run_id
     )
+
+
+def test_logins_and_keys_are_blanked(monkeypatch):
+    secrets = {"A_TOKEN": "abcdefgh", "AZURE_STORAGE_ACCOUNT_KEY": "abcdefgh-and-more"}
+    secrets |= {"ssh_key": "first line\nsecond line", "KEYBOARD": "no-secret-at-all"}
+    for name, value in secrets.items():
+        monkeypatch.setenv(name, value)
+    printed = f"{list(secrets.values())} postgresql://me:p@ss@db/runs https://host/a@b"
+    assert without_secrets(printed) == (
+        "['<A_TOKEN>', '<AZURE_STORAGE_ACCOUNT_KEY>', '<ssh_key>', 'no-secret-at-all'] "
+        "postgresql://db/runs https://host/a@b"
+    )
+
+
+def test_runs_say_that_their_batches_were_shrunk(tmp_path, write_sweep, launch_here, monkeypatch):
+    losses = Trainer._losses
+
+    def on_a_small_card(trainer, batch, one_group):
+        if len(batch.labels) > 16:
+            raise torch.OutOfMemoryError
+        return losses(trainer, batch, one_group)
+
+    monkeypatch.setattr(Trainer, "_losses", on_a_small_card)
+    launch_here(write_sweep(tmp_path, set=PLAIN | {"train.epochs": 1}), workspace=tmp_path / "w")
+    tags = [run.data.tags["out_of_memory"] for run in runs_in(Workspace(tmp_path / "w")).values()]
+    assert len(tags) == 2 and all("batch of 32 now runs in 2 parts" in tag for tag in tags)
 
 
 @pytest.mark.slow
