@@ -13,8 +13,9 @@ auth:
   ssh_user: root        # your login on the machines; `fairsweep init` fills it in
   # ssh_private_key: ~/.ssh/fairsweep    # `ray up` copies it to the head, which starts the workers
 
-# The head hands its token to the workers, which older versions of Ray do not do by themselves.
-cluster_synced_files: [~/.ray/auth_token]
+# Ray 2.61 hands its token to the workers. With an older Ray, run `ray get-auth-token --generate`
+# and take the # off the next line.
+# file_mounts: {~/.ray/auth_token: ~/.ray/auth_token}
 
 setup_commands:
   - >-

@@ -12,8 +12,8 @@
 cluster_name: fairsweep-aws
 max_workers: 18
 idle_timeout_minutes: 5
-# The head hands the workers its token, and the versions that it installed.
-cluster_synced_files: [~/.ray/auth_token, ~/versions.txt]
+# The head hands the workers the versions that it installed.
+cluster_synced_files: [~/versions.txt]
 
 provider:
   type: aws
@@ -61,6 +61,9 @@ available_node_types:
 
 file_mounts:
   ~/wheel: dist
+  # Ray 2.61 hands its token to the workers. With an older Ray, run `ray get-auth-token --generate`
+  # and take the # off the next line.
+  # ~/.ray/auth_token: ~/.ray/auth_token
 
 setup_commands:
   - test -d ~/env || python3 -m venv ~/env

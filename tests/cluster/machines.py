@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 
 import psutil
@@ -95,8 +96,11 @@ class Network:
         shutil.rmtree(self._ray_folders, ignore_errors=True)
 
     def write_cluster_file(self, workers):
-        """Write the shipped file, with nothing changed but the list of workers."""
+        """Write the shipped file, with the list of workers and what its comments ask for."""
         text = (ROOT / "cluster.yaml").read_text().replace("ips: []", f"ips: {workers}")
+        if workers and tuple(map(int, metadata.version("ray").split(".")[:2])) < (2, 61):
+            self.run("ray", "get-auth-token", "--generate")
+            text = text.replace("# file_mounts:", "file_mounts:")
         (self.project / "cluster.yaml").write_text(text)
 
     def start(self, *words, **options):
