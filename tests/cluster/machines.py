@@ -80,7 +80,9 @@ class Network:
             f"AuthorizedKeysFile {self.folder}/client.pub\nStrictModes no\nUsePAM no\n"
             f"SetEnv HOME={home}\n"
         )
-        hide = "" if is_laptop else f"mount -t tmpfs tmpfs {shlex.quote(str(self.project))} && "
+        # In a shared Ray folder, Ray 2.53 takes the last node that started for the driver's own.
+        own = () if is_laptop else (self.project, self._ray_folders)
+        hide = "".join(f"mount -t tmpfs tmpfs {shlex.quote(str(each))} && " for each in own)
         boot = f"mount -t tmpfs tmpfs /run && mkdir /run/sshd && {hide}{SSHD} -Df {own_bin}/config"
         namespaces = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
         self._machines[address] = psutil.Popen([*namespaces, "bash", "-c", f"{boot}; exit"])
