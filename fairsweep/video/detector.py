@@ -79,9 +79,10 @@ class FaceDetector:
         ]
 
     def _network(self) -> cv2.FaceDetectorYN:
-        log, no_config = cv2.utils.logging, np.empty(0, np.uint8)
+        log = getattr(cv2.utils, "logging", cv2)  # where OpenCV 5, or else 4, has the switch
+        no_config = np.empty(0, np.uint8)
         with _LOG_LEVEL:  # OpenCV 5 warns of a setting that it makes itself
-            level = log.setLogLevel(log.LOG_LEVEL_SILENT)
+            level = log.setLogLevel(0)
             try:
                 return cv2.FaceDetectorYN.create(
                     "onnx", self._weights, no_config, (USUAL, USUAL), LEAST_CONFIDENCE

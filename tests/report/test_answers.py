@@ -77,6 +77,7 @@ def screen(results, rule="fairest:0.49"):
 F_FPR = {"metric": "f_fpr", "higher_is_better": False}
 
 
+@pytest.mark.slow
 def test_a_plugin_objective_gets_the_verdict_of_its_built_in_twin(plugged, section):
     (*_, gain, _), ours = screen(plugged)
     _, theirs = screen(changed(plugged, **F_FPR))

@@ -63,6 +63,7 @@ class Killer(Observer):
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
+@pytest.mark.slow
 def test_killed_and_extended_it_ends_with_the_points_of_an_undisturbed_search(
     sweep_file, launch, sampler
 ):
@@ -144,6 +145,7 @@ def test_diverged_runs_are_recorded_and_only_a_new_base_is_trained(sweep_file, l
     assert len({run.base for run in launched.results.record.runs}) == 2
 
 
+@pytest.mark.slow
 def test_each_training_set_gets_its_share_and_its_own_front(sweep_file, launch, capsys):
     street = {"datasets.street": {"synthetic": "street", "scale": 0.15}}
     sweep = sweep_file(8, set=street, grid={"train_on": ["studio", "street"]})

@@ -155,6 +155,7 @@ class Disturbing(Observer):
 
 
 @pytest.mark.parametrize("fault", ["images", "memory"])
+@pytest.mark.slow
 def test_a_passing_fault_leaves_no_trace_in_a_search(
     write_sweep, launch_here, tmp_path, monkeypatch, fault
 ):

@@ -91,6 +91,7 @@ def test_results_of_replaced_weights_are_not_reused(tiny, to_compute, workspace)
     assert to_compute() == {"embed": 5, "index": 1, "refit": 6, "scores": 4, "measure": 4}
 
 
+@pytest.mark.slow
 def test_shuffled_test_labels_change_no_weight_threshold_or_front(
     tiny, own_data, write_sweep, launch_here, tmp_path
 ):
@@ -118,6 +119,7 @@ def test_shuffled_test_labels_change_no_weight_threshold_or_front(
 
 
 @pytest.mark.parametrize(("scope", "stage"), [("head", "refit"), ("full", "round")])
+@pytest.mark.slow
 def test_iteration_three_continues_a_stored_iteration_two(
     scope, stage, workspace, write_sweep, launch_here, tmp_path
 ):
@@ -138,6 +140,7 @@ def test_iteration_three_continues_a_stored_iteration_two(
     assert (continued.results.store.read(run.head or run.weights).arrays["mask"] == 0).sum() == 6
 
 
+@pytest.mark.slow
 def test_full_scope_weights_depend_on_lambda(workspace, write_sweep, launch_here, tmp_path):
     settings = {"align.scope": "full", "decouple.iterations": 1}
     sweep = write_sweep(tmp_path, set=settings, grid={"align.lambda": [0, 10]})
@@ -148,6 +151,7 @@ def test_full_scope_weights_depend_on_lambda(workspace, write_sweep, launch_here
     assert plain["trunk.bn1.num_batches_tracked"] == aligned["trunk.bn1.num_batches_tracked"]
 
 
+@pytest.mark.slow
 def test_damage_is_the_same_at_any_worker_count(workspace, write_sweep, launch_here, tmp_path):
     other = shutil.copytree(workspace, tmp_path / "other")
     sweep = write_sweep(tmp_path, set={"evaluate.perturbations": ["IC", "GN", "GB", "BWN"]})
@@ -164,6 +168,7 @@ def test_damage_is_the_same_at_any_worker_count(workspace, write_sweep, launch_h
     assert all(np.abs(scores - clean).max() > 0.01 for scores in damaged)
 
 
+@pytest.mark.slow
 def test_a_frozen_backbone_is_embedded_once_for_all_seeds(
     workspace, write_sweep, launch_here, tmp_path
 ):

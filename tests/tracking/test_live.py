@@ -122,6 +122,7 @@ def test_running_runs_curves_grow_during_a_launch(tmp_path, write_sweep, launch_
 
 
 @pytest.mark.parametrize("is_stopped", [False, True], ids=["Ctrl-C", "fairsweep stop"])
+@pytest.mark.slow
 def test_a_resumed_training_goes_on_in_its_run(tmp_path, write_sweep, launch_here, is_stopped):
     sweep, space = write_sweep(tmp_path, set=PLAIN), Workspace(tmp_path / "w")
 

@@ -144,6 +144,7 @@ def test_an_exported_base_is_logged_to_its_run(space, tmp_path):
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.slow
 def test_a_damaged_database_is_set_aside_and_rebuilt(space, damage):
     finish(space)
     file = space.folder / "mlflow.db"
@@ -153,6 +154,7 @@ def test_a_damaged_database_is_set_aside_and_rebuilt(space, damage):
     assert [kept.read_bytes() for kept in space.folder.glob("mlflow-*/mlflow.db")] == [damaged]
 
 
+@pytest.mark.slow
 def test_a_report_rebuilds_a_damaged_database(space):
     finish(space)
     (space.folder / "mlflow.db").write_text("not a database" * 100)

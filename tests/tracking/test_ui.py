@@ -69,6 +69,7 @@ def served_runs(space, scratch, prefix=()):
 
 
 @pytest.mark.parametrize("is_damaged", [False, True])
+@pytest.mark.slow
 def test_a_read_only_workspace_is_served_from_a_copy(space, tmp_path, is_damaged):
     finish(space)
     open_client(space).set_tag(min(ids_in(space).values()), NOTE, "mine")
@@ -80,6 +81,7 @@ def test_a_read_only_workspace_is_served_from_a_copy(space, tmp_path, is_damaged
     assert is_damaged or any({"key": NOTE, "value": "mine"} in run["data"]["tags"] for run in runs)
 
 
+@pytest.mark.slow
 def test_a_damaged_database_is_served_anew(space, tmp_path):
     (space.folder / "mlflow.db").write_text("not a database" * 100)
     assert len(served_runs(space, tmp_path / "scratch")) == 8
@@ -96,4 +98,6 @@ def test_every_sweep_comes_back_and_outlasts_a_damaged_record_and_store(space):
     (space.sweep_folder(NAME) / "record.json").write_text("{")
     shutil.rmtree(space.folder / "store")
     assert runs_page(space, NAME, space) == page
-    assert (ids_in(space), ids_in(space, "other")) == before and len(before[1]) == 6
+    assert (ids_in(space), ids_in(space, "other")) == before and len(
+        before[1]
+    ) == 6 + 2  # with the bases

@@ -20,6 +20,7 @@ def kept(space):
 
 
 @pytest.mark.parametrize("migrations_behind", [1, 25])
+@pytest.mark.slow
 def test_an_older_database_is_upgraded_with_a_backup(space, migrations_behind):
     import sqlalchemy
     from alembic import command, script
@@ -44,6 +45,7 @@ def test_an_older_database_is_upgraded_with_a_backup(space, migrations_behind):
     assert kept(space) == [old]
 
 
+@pytest.mark.slow
 def test_a_newer_database_is_set_aside_unchanged(space, cli):
     finish(space)
     newer = execute(

@@ -61,7 +61,9 @@ def test_a_phone_video_is_turned_upright(tmp_path, degrees, is_mirrored):
     assert found.shape == upright.shape
     assert difference(found, upright) < 6
     if not is_mirrored:
-        assert difference(found, cv2.VideoCapture(str(file)).read()[1][..., ::-1]) < 3
+        player = cv2.VideoCapture(str(file))
+        player.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        assert difference(found, player.read()[1][..., ::-1]) < 3
 
 
 def test_wide_pixels_become_square(tmp_path):
