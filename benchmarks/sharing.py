@@ -33,6 +33,7 @@ def launch(address, variables, neighbours):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (folder / "config.yaml").write_text(json.dumps(CONFIG))
         sweep = {"config": "config.yaml", "grid": {"align.lambda": [0, 1]}}
+        sweep["set"] = {"decouple.iterations": 1}
         (folder / "sweep.yaml").write_text(json.dumps(sweep))
         for _ in range(neighbours):
             busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))

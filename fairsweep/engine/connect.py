@@ -1,5 +1,6 @@
 """Starting a private Ray on this machine, or joining a cluster."""
 
+import gc
 import logging
 import os
 import re
@@ -154,5 +155,8 @@ def _connect(stack: ExitStack, address: str, **options: Any) -> None:
 
     # Off the main thread, Ray cannot take over SIGTERM. Its daemons live as long as this thread.
     thread = stack.enter_context(ThreadPoolExecutor(1))
+    # If another thread collected one of Tune's references as Ray ends, Ray would exit the process.
+    stack.callback(gc.enable if gc.isenabled() else gc.disable)
     stack.callback(ray.shutdown)
+    stack.callback(gc.disable)
     thread.submit(ray.init, address, logging_level=logging.ERROR, **options).result()

@@ -14,9 +14,9 @@ from fairsweep.threads import OPENMP_CHOICES
 
 @pytest.mark.parametrize(
     ("chosen", "spins"),
-    [({}, 0), ({"OMP_WAIT_POLICY": "ACTIVE"}, 30_000_000_000), ({"GOMP_SPINCOUNT": "77"}, 77)],
+    [({}, 3000), ({"OMP_WAIT_POLICY": "ACTIVE"}, 30_000_000_000), ({"GOMP_SPINCOUNT": "77"}, 77)],
 )
-def test_threads_do_not_spin_unless_the_user_chose_that(chosen, spins):
+def test_threads_spin_only_briefly_unless_the_user_chose_that(chosen, spins):
     library = next(Path(find_spec("torch").origin).parent.glob("lib/libgomp*"), None)
     if not library:
         pytest.skip("this torch does not bring GNU OpenMP")

@@ -195,6 +195,28 @@ def test_run_that_ray_kills_for_its_memory_fails_alone(start, workspace, write_s
     assert {params["align.fragile.fault"] for params in finished} == {"none"}
 
 
+def test_garbage_that_another_thread_collects_does_not_end_the_caller():
+    script = """if True:
+        import gc, threading, time
+        from fairsweep.engine.connect import embedded_ray
+
+        def litter(references):
+            while references:
+                cycle = [references.pop()]
+                cycle.append(cycle)
+                time.sleep(0.0005)
+
+        with embedded_ray(num_cpus=1):
+            import ray
+            references = [ray.put(number) for number in range(5000)]
+            gc.set_threshold(1, 1, 10**6)
+            threading.Thread(target=litter, args=[references], daemon=True).start()
+        print("alive", gc.isenabled())
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=PATIENCE)
+    assert done.stdout == b"alive True\n", done.stderr
+
+
 def test_ray_that_the_caller_imported_first_is_still_private():
     """None marks the constant that Ray made of its switch. True would let a lookup out."""
     script = """if True:

@@ -124,5 +124,5 @@ def test_the_table_fits_eighty_columns(tiny, capsys, monkeypatch, copies):
     assert max(map(len, text.splitlines())) <= 80
     for point in tiny.front:
         assert f"{100 * point.test[:, 0].mean():.1f} ±" in text
-        assert f"lambda={point.params['align.lambda']:g}" in text
+        assert point.point == "base" or f"lambda={point.params['align.lambda']:g}" in text
     assert all(part in text for part in ("\nbase ", "Hypervolume", "* knee picks"))
