@@ -125,4 +125,5 @@ def test_the_table_fits_eighty_columns(tiny, capsys, monkeypatch, copies):
     for point in tiny.front:
         assert f"{100 * point.test[:, 0].mean():.1f} ±" in text
         assert point.point == "base" or f"lambda={point.params['align.lambda']:g}" in text
-    assert all(part in text for part in ("\nbase ", "Hypervolume", "* knee picks"))
+    assert any(line.lstrip("* ").startswith("base") and "±" in line for line in text.splitlines())
+    assert "Hypervolume" in text and "* knee picks" in text
