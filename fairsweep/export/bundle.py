@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from fairsweep.data import images
-from fairsweep.export.description import installed
 from fairsweep.export.destination import DESCRIPTION, ONNX, ONNX_WEIGHTS
+from fairsweep.versions import installed
 
 REQUIRED = ("onnxruntime", "numpy", "pandas", "pillow", "opencv-python-headless")
 

@@ -4,8 +4,6 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -22,6 +20,7 @@ from fairsweep.results.sweep import SMOKE_NOTE, SYNTHETIC_NOTE, SweepResults
 from fairsweep.stages.rescoring import FLOAT32, scored_in
 from fairsweep.store.entries import FORMAT, Header, check_format
 from fairsweep.store.record import RunRecord, SweepRecord
+from fairsweep.versions import installed
 from fairsweep.video.settings import Crop
 
 CARD, PLUGIN = "README.md", "plugin.zip"
@@ -130,15 +129,6 @@ def read_deployable(folder: Path) -> Deployable:
         return Deployable.model_validate(values)
     except (ValueError, KeyError, TypeError):
         raise InputError("this does not describe a model, or is damaged.", fix, file) from None
-
-
-def installed(names: tuple[str, ...]) -> dict[str, str]:
-    """Return the versions of those of these distributions that are installed."""
-    versions = {}
-    for name in names:
-        with suppress(PackageNotFoundError):
-            versions[name] = version(name)
-    return versions
 
 
 def _without_folders(note: str, record: SweepRecord) -> str:
